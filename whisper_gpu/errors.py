@@ -1,0 +1,21 @@
+"""The exceptions a caller can act on. Each message is one line: the cause, then the remedy."""
+
+
+class WhisperError(Exception):
+    """Base of every error that this package raises on purpose."""
+
+
+class OptionError(WhisperError, ValueError):
+    """An option is unknown, out of range, or does not suit the model."""
+
+
+class AudioError(WhisperError):
+    """An input cannot be read as audio."""
+
+
+class ModelError(WhisperError):
+    """A model is unknown, cannot be fetched, is damaged, or produced non-finite numbers."""
+
+
+class DeviceError(WhisperError):
+    """The device is missing, or has too little memory for the work."""
