@@ -19,3 +19,11 @@ class ModelError(WhisperError):
 
 class DeviceError(WhisperError):
     """The device is missing, or has too little memory for the work."""
+
+
+class TranscriptError(WhisperError, ValueError):
+    """A saved transcript cannot be read back."""
+
+
+class Cancelled(WhisperError):  # noqa: N818
+    """A transcription was cancelled, or its model closed, before it finished."""
