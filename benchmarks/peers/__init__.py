@@ -1,0 +1,1 @@
+"""Other Whisper engines, built on the same weights. Each module imports its own library."""

@@ -1,0 +1,61 @@
+"""Fixtures for the whole suite. Tests of the model run on the GPU when there is one."""
+
+import csv
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+import torch
+
+HAS_GPU = torch.cuda.is_available()
+SAMPLES = Path(__file__).parent.parent / "samples"
+
+if not HAS_GPU:
+    os.environ.setdefault("TRITON_INTERPRET", "1")  # read once, when Triton is imported
+
+
+class Sample(NamedTuple):
+    path: Path
+    language: str
+    text: str
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda") and not HAS_GPU:
+        pytest.skip("needs an NVIDIA GPU")
+
+
+@pytest.fixture(scope="session")
+def device():
+    return torch.device("cuda" if HAS_GPU else "cpu")
+
+
+@pytest.fixture(scope="session")
+def samples():
+    with (SAMPLES / "refs.tsv").open(encoding="utf-8", newline="") as file:
+        rows = csv.DictReader(file, delimiter="\t")
+        return [Sample(SAMPLES / row["file"], row["language"], row["text"]) for row in rows]
+
+
+@pytest.fixture(scope="session")
+def tiny_checkpoint():
+    from whisper_gpu.model.checkpoints import open_checkpoint
+
+    return open_checkpoint("tiny")
+
+
+@pytest.fixture(scope="session")
+def openai_tiny(tiny_checkpoint, device):
+    """openai-whisper's model with the same weights, in float32."""
+    from benchmarks.peers.openai import build_model
+
+    return build_model(tiny_checkpoint, device)
+
+
+@pytest.fixture(scope="session")
+def tiny_model(device):
+    from whisper_gpu import load_model
+
+    with load_model("tiny", device=device, dtype="float32") as model:
+        yield model
