@@ -1,0 +1,100 @@
+"""A transcript as txt, srt, vtt, tsv or json, and those as files."""
+
+import json
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from whisper_gpu.errors import OptionError, TranscriptError
+from whisper_gpu.formats.cues import lay_out
+from whisper_gpu.formats.layout import Layout
+from whisper_gpu.formats.subtitles import render_srt, render_vtt
+from whisper_gpu.formats.text import milliseconds, one_line
+from whisper_gpu.results import Transcript
+
+__all__ = ["FORMATS", "SUBTITLE_FORMATS", "Layout", "load", "render", "save", "write_whole"]
+
+
+def _render_txt(transcript: Transcript) -> str:
+    lines = (one_line(segment.text) for segment in transcript.segments)
+    return "".join(f"{line}\n" for line in lines if line)
+
+
+def _render_tsv(transcript: Transcript) -> str:
+    return "start\tend\ttext\n" + "".join(
+        f"{milliseconds(segment.start)}\t{milliseconds(segment.end)}\t{_cell(segment.text)}\n"
+        for segment in transcript.segments
+    )
+
+
+def _cell(text: str) -> str:
+    text = one_line(text)
+    if text.startswith(("=", "+", "-", "@")):  # a spreadsheet would run it as a formula
+        return "'" + text
+    if text.startswith('"'):  # a reader would take it for quoting, and swallow the next rows
+        return '"' + text.replace('"', '""') + '"'
+    return text
+
+
+def _render_json(transcript: Transcript) -> str:
+    return json.dumps(transcript.to_dict(), ensure_ascii=False) + "\n"
+
+
+_SUBTITLES = {"srt": render_srt, "vtt": render_vtt}
+_PLAIN = {"txt": _render_txt, "tsv": _render_tsv, "json": _render_json}
+SUBTITLE_FORMATS = frozenset(_SUBTITLES)
+FORMATS = ("txt", "srt", "vtt", "tsv", "json")
+
+
+def render(transcript: Transcript, formats: Iterable[str], layout: Layout) -> dict[str, str]:
+    """The text of each format. The subtitle formats share one layout of the cues."""
+    texts, cues = {}, None
+    for name in formats:
+        if name in _SUBTITLES:
+            cues = lay_out(transcript, layout) if cues is None else cues
+            texts[name] = _SUBTITLES[name](cues, layout.highlight_words)
+        else:
+            texts[name] = _PLAIN[name](transcript)
+    return texts
+
+
+def save(
+    transcript: Transcript, path: str | os.PathLike[str], format: str | None, layout: Layout
+) -> None:
+    path = Path(path)
+    name = (format or path.suffix).removeprefix(".").lower()
+    if name not in FORMATS:
+        raise OptionError(
+            f"cannot save {path} as {name!r}: end the name in one of {', '.join(FORMATS)}, "
+            "or give one of them as format"
+        )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_whole(path, render(transcript, [name], layout)[name])
+
+
+def write_whole(path: Path, text: str) -> None:
+    """Write UTF-8 so that the file appears complete or not at all."""
+    data = text.encode(errors="backslashreplace")  # a file's name may hold lone surrogates
+    if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
+        path.write_bytes(data)
+        return
+    path = path.resolve()
+    draft = path.with_name(f".whisper-gpu-{os.urandom(6).hex()}.part")
+    try:
+        draft.write_bytes(data)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def load(path: Path) -> Transcript:
+    """Read a transcript that this package or openai-whisper saved as JSON."""
+    try:
+        data = json.loads(path.read_bytes())
+    except OSError as error:
+        raise TranscriptError(f"{error.strerror}: check the path") from error
+    except UnicodeDecodeError as error:
+        raise TranscriptError("not UTF-8 text: give a transcript's JSON, saved as UTF-8") from error
+    except (ValueError, RecursionError) as error:
+        raise TranscriptError(f"not valid JSON ({error}): give a file made by -f json") from error
+    return Transcript.from_dict(data)

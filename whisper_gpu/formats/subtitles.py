@@ -1,0 +1,56 @@
+"""Cues as SubRip and WebVTT."""
+
+import html
+import re
+from collections.abc import Callable, Iterator
+
+from whisper_gpu.formats.cues import Cue
+from whisper_gpu.formats.text import clock
+from whisper_gpu.formats.units import Unit
+
+# SubRip has no escapes. An invisible word joiner after these characters keeps players from
+# reading what follows as a tag, a style override or the times of another cue.
+_SRT_MARKUP = re.compile(r"<(?=/?[A-Za-z])|\{(?=\\)|--(?=>)")
+_WORD_JOINER = "\u2060"
+
+
+def render_srt(cues: list[Cue], highlight: bool) -> str:
+    blocks = enumerate(_blocks(cues, highlight, _escape_srt), start=1)
+    return "".join(
+        f"{number}\n{clock(start, ',', True)} --> {clock(end, ',', True)}\n{text}\n\n"
+        for number, (start, end, text) in blocks
+    )
+
+
+def render_vtt(cues: list[Cue], highlight: bool) -> str:
+    blocks = _blocks(cues, highlight, lambda text: html.escape(text, quote=False))
+    return "WEBVTT\n\n" + "".join(
+        f"{clock(start)} --> {clock(end)}\n{text}\n\n" for start, end, text in blocks
+    )
+
+
+def _escape_srt(text: str) -> str:
+    return _SRT_MARKUP.sub(lambda match: match[0] + _WORD_JOINER, text)
+
+
+def _blocks(
+    cues: list[Cue], highlight: bool, escape: Callable[[str], str]
+) -> Iterator[tuple[int, int, str]]:
+    """Start, end and text. A highlighted cue is repeated, with each word underlined in turn."""
+    for cue in cues:
+        time = cue.start
+        for unit in (unit for line in cue.lines for unit in line) if highlight else ():
+            if time < unit.start:
+                yield time, unit.start, _text(cue, escape)
+            time = min(unit.end, cue.end)
+            yield unit.start, time, _text(cue, escape, underlined=unit)
+        if time < cue.end:
+            yield time, cue.end, _text(cue, escape)
+
+
+def _text(cue: Cue, escape: Callable[[str], str], underlined: Unit | None = None) -> str:
+    def show(unit: Unit) -> str:
+        text = f"<u>{escape(unit.text)}</u>" if unit is underlined else escape(unit.text)
+        return " " + text if unit.spaced else text
+
+    return "\n".join("".join(map(show, line)).removeprefix(" ") for line in cue.lines)
