@@ -1,0 +1,41 @@
+"""`whisper-gpu convert`: a saved transcript in other formats, with no model."""
+
+import argparse
+from pathlib import Path
+
+from whisper_gpu import formats
+from whisper_gpu.errors import TranscriptError
+from whisper_gpu.formats.units import has_word_times
+from whisper_gpu_cli import outputs
+from whisper_gpu_cli.console import Console
+from whisper_gpu_cli.parsing import Parser
+
+
+def build_parser() -> Parser:
+    parser = Parser(
+        "whisper-gpu convert",
+        "JSON",
+        "transcripts saved by whisper-gpu or openai-whisper",
+        description="Write saved transcripts in other formats, or lay their subtitles out again.",
+    )
+    outputs.add_flags(parser, [name for name in formats.FORMATS if name != "json"], default="srt")
+    return parser
+
+
+def run(arguments: argparse.Namespace, console: Console) -> int:
+    files = outputs.Outputs(arguments, console)
+    subtitles = formats.SUBTITLE_FORMATS.intersection(files.formats)
+    for source in files.inputs:
+        try:
+            transcript = formats.load(Path(source))
+        except TranscriptError as error:
+            console.error(error, source)
+            continue
+        if subtitles and (untimed := sum(not has_word_times(s) for s in transcript.segments)):
+            console.note(
+                f"times are estimated within {untimed} of {len(transcript.segments)} segments, "
+                "which were edited or saved without --word_timestamps",
+                source,
+            )
+        files.write(source, transcript)
+    return console.summarise(len(files.inputs))

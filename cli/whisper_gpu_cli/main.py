@@ -1,0 +1,35 @@
+"""Picks the subcommand, and turns its failures into one line and an exit status."""
+
+import sys
+from collections.abc import Sequence
+
+from whisper_gpu.errors import OptionError
+from whisper_gpu_cli import convert, transcribe
+from whisper_gpu_cli.console import COULD_NOT_START, INTERRUPTED, Console
+
+_COMMANDS = {"transcribe": transcribe, "convert": convert}
+_RESERVED = ("align", "download", "doctor", "serve", "listen", "cluster")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    with Console() as console:
+        try:
+            return _run(words, console)
+        except KeyboardInterrupt:
+            console.note("interrupted; the files already written are complete")
+            return INTERRUPTED
+        except Exception as error:
+            console.error(error)
+            return COULD_NOT_START
+
+
+def _run(words: list[str], console: Console) -> int:
+    first = words[0] if words else ""
+    if first in _RESERVED:
+        raise OptionError(f"{first} is reserved for a future command: for a file, write ./{first}")
+    command = _COMMANDS[words.pop(0)] if first in _COMMANDS else transcribe
+    arguments = command.build_parser().read(words)
+    console.debug = arguments.debug
+    status: int = command.run(arguments, console)
+    return status
