@@ -142,6 +142,10 @@ class Options:
                 "condition_on_previous_text needs sequential mode, since parallel mode decodes "
                 "all windows at once: drop it, or drop mode"
             )
+        if self.mode == "sequential" and self.multilingual:
+            raise OptionError(
+                "multilingual needs parallel mode: drop mode and condition_on_previous_text"
+            )
         if self.language and self.multilingual:
             raise OptionError("multilingual detects languages: use allowed_languages, not language")
         if self.language and self.allowed_languages and self.language not in self.allowed_languages:

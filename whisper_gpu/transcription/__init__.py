@@ -1,0 +1,54 @@
+"""One recording to its transcript. These coroutines run on the engine's loop."""
+
+from whisper_gpu.audio import AudioSource
+from whisper_gpu.engine import Engine
+from whisper_gpu.errors import AudioError
+from whisper_gpu.options import Options
+from whisper_gpu.results import Transcript
+from whisper_gpu.transcription.draft import Draft, OnProgress, OnSegment
+from whisper_gpu.transcription.language import (
+    DETECTION_WINDOWS,
+    check_languages,
+    detect_in_excerpts,
+    given_language,
+)
+from whisper_gpu.transcription.parallel import ParallelRun
+from whisper_gpu.transcription.recording import Recording
+from whisper_gpu.transcription.sequential import SequentialRun
+from whisper_gpu.transcription.speech import Speech
+
+__all__ = ["detect_language", "transcribe_recording"]
+
+
+async def transcribe_recording(
+    engine: Engine,
+    audio: AudioSource,
+    options: Options,
+    *,
+    sample_rate: int | None = None,
+    on_segment: OnSegment | None = None,
+    on_progress: OnProgress | None = None,
+) -> Transcript:
+    """The callbacks are called in order on the engine's thread, so they must not block."""
+    check_languages(engine, options)
+    with Recording(audio, sample_rate) as recording:
+        draft = Draft(recording, given_language(engine, options), on_segment, on_progress)
+        run = ParallelRun if options.mode == "parallel" else SequentialRun
+        await run(engine, recording, options, draft).run()
+        return draft.finish(engine.name)
+
+
+async def detect_language(
+    engine: Engine, audio: AudioSource, options: Options, *, sample_rate: int | None = None
+) -> dict[str, float]:
+    """Each language's probability, from the first windows of speech."""
+    check_languages(engine, options)
+    with Recording(audio, sample_rate) as recording:
+        excerpts = await Speech(engine, recording, options).peek(DETECTION_WINDOWS)
+    if not excerpts:
+        raise AudioError(
+            "there is no speech to detect a language from: for singing, pass vad_filter=False"
+        )
+    if not engine.tokenizer.is_multilingual:
+        return {"en": 1.0}
+    return await detect_in_excerpts(engine, excerpts, options)

@@ -1,0 +1,73 @@
+"""A recording, read block by block without ever blocking the engine's loop."""
+
+import asyncio
+import threading
+from collections.abc import AsyncIterator, Generator
+from typing import Self
+
+import numpy as np
+
+from whisper_gpu.audio import SAMPLE_RATE, AudioSource, open_audio
+
+# A whole number of mel frames and of voice-activity chunks. The size is fixed so that no result
+# depends on how a decoder happens to deliver its samples.
+BLOCK = 64 * SAMPLE_RATE
+
+
+class Recording:
+    """Yields blocks of BLOCK samples, then one shorter block, which may be empty."""
+
+    def __init__(self, audio: AudioSource, sample_rate: int | None) -> None:
+        self._n_samples = 0
+        self.duration: float | None = None  # seconds; an estimate until the last block is read
+        self.warnings: list[str] = []
+        self._blocks = self._decode(audio, sample_rate)
+        self._reading = threading.Lock()
+        self._finished = False
+
+    @property
+    def seconds_read(self) -> float:
+        return self._n_samples / SAMPLE_RATE
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if not self._finished:  # a read may be under way, so only a thread can wait to close
+            asyncio.get_running_loop().run_in_executor(None, self._close)
+
+    def __aiter__(self) -> AsyncIterator[np.ndarray]:
+        return self
+
+    async def __anext__(self) -> np.ndarray:
+        if self._finished:
+            raise StopAsyncIteration
+        block = await asyncio.to_thread(self._read)
+        self._n_samples += len(block)
+        if len(block) < BLOCK:
+            self._finished = True
+            self.duration = self.seconds_read
+        return block
+
+    def _read(self) -> np.ndarray:
+        with self._reading:
+            return next(self._blocks, np.empty(0, np.float32))
+
+    def _close(self) -> None:
+        with self._reading:
+            self._blocks.close()
+
+    def _decode(
+        self, audio: AudioSource, sample_rate: int | None
+    ) -> Generator[np.ndarray, None, None]:
+        parts, missing = [np.empty(0, np.float32)], BLOCK
+        with open_audio(audio, sample_rate) as stream:
+            self.duration = stream.duration
+            for samples in stream.blocks():
+                while len(samples) >= missing:
+                    yield np.concatenate([*parts, samples[:missing]])
+                    parts, samples, missing = [], samples[missing:], BLOCK
+                parts.append(samples)
+                missing -= len(samples)
+            self.warnings = list(stream.warnings)
+        yield np.concatenate(parts)

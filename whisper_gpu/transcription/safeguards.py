@@ -1,0 +1,147 @@
+"""One excerpt to its text, with parallel mode's safeguards against loops and lost speech."""
+
+import functools
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+
+from whisper_gpu.engine import Engine, Window
+from whisper_gpu.options import Options
+from whisper_gpu.results import Segment
+from whisper_gpu.transcription.coverage import read_attempt, uncovered
+from whisper_gpu.transcription.decoding import Attempt, Decoder
+from whisper_gpu.transcription.excerpt import Excerpt
+from whisper_gpu.transcription.hallucinations import odd_in_silence
+from whisper_gpu.transcription.language import URGENT
+from whisper_gpu.transcription.loops import is_looping
+from whisper_gpu.transcription.packing import halves
+from whisper_gpu.transcription.speech import window_mel
+from whisper_gpu.transcription.splices import move_to_recording, split_at_splices
+from whisper_gpu.transcription.tasks import together
+from whisper_gpu.transcription.words import fit_segments_to_words, time_words
+
+# A language, or a way to find it from the excerpt's own window.
+Language = str | Callable[[Window], Awaitable[str]]
+
+_MOST_PASSES = 8  # over any moment of audio; dense scripts fill the token limit in 5 s
+_SHORTEST_TO_HALVE = 4.0  # seconds
+_CLEAR_SPEECH = 2.0  # seconds; with this much, the model's no-speech verdict is overruled
+
+
+@dataclass
+class Outcome:
+    """What came of an excerpt, on the recording's clock."""
+
+    segments: list[Segment] = field(default_factory=list)
+    lost: list[tuple[float, float]] = field(default_factory=list)  # speech that gave no text
+
+    def __add__(self, other: "Outcome") -> "Outcome":
+        segments = sorted(self.segments + other.segments, key=lambda segment: segment.start)
+        return Outcome(segments, self.lost + other.lost)
+
+
+class ExcerptTranscriber:
+    def __init__(self, engine: Engine, options: Options) -> None:
+        self._engine, self._tokenizer, self._options = engine, engine.tokenizer, options
+        self._decoder = Decoder(engine, options)
+
+    async def transcribe(
+        self, excerpt: Excerpt, language: Language, *, is_first: bool = False, passes: int = 1
+    ) -> Outcome:
+        """Decode the excerpt, and then, each in a window of its own, the parts that were missed."""
+        mel = functools.partial(window_mel, self._engine, excerpt)
+        priority = URGENT if passes > 1 else 0
+        async with self._engine.window(
+            mel, max_width=self._decoder.max_width, priority=priority
+        ) as window:
+            code = language if isinstance(language, str) else await language(window)
+            attempt = await self._best_attempt(window, excerpt, code, is_first)
+            if self._is_silence(attempt, excerpt):
+                return Outcome()
+            segments, missed = self._review(attempt, excerpt, passes)
+            segments = await self._place(window, excerpt, code, segments)
+
+        if passes == _MOST_PASSES or any(len(part) == len(excerpt) for part in missed):
+            lost = [part for part in missed if part.speech_seconds() >= _CLEAR_SPEECH]
+            return Outcome(segments, [(part.start, part.end) for part in lost])
+        again = await together(self.transcribe(part, code, passes=passes + 1) for part in missed)
+        return sum(again, Outcome(segments))
+
+    async def _best_attempt(
+        self, window: Window, excerpt: Excerpt, language: str, is_first: bool
+    ) -> Attempt:
+        decoder = self._decoder
+        prompt = decoder.prompt(language, carried=decoder.initial_prompt)
+        if is_first:
+            prompt += tuple(decoder.prefix)
+        stop_loops = self._options.compression_ratio_threshold is not None
+        seek = excerpt.seek
+        attempts = []
+        for number in range(len(self._options.temperature)):
+            attempt = await decoder.attempt(window, prompt, number, seek, stop_loops=stop_loops)
+            if self._is_silence(attempt, excerpt):
+                return attempt
+            attempts.append(attempt)
+            is_doubtful = decoder.is_repetitive(attempt) or decoder.is_unsure(attempt)
+            if not (is_doubtful or self._has_loop(attempt)):
+                break
+        return max(attempts, key=lambda a: (not self._has_loop(a), a.hypothesis.avg_logprob))
+
+    def _has_loop(self, attempt: Attempt) -> bool:
+        if self._options.compression_ratio_threshold is None:
+            return False
+        hypothesis = attempt.hypothesis
+        if hypothesis.ending == "end_of_text":
+            return self._decoder.is_repetitive(attempt) and is_looping(
+                hypothesis.tokens, self._tokenizer.eot
+            )
+        return hypothesis.ending == "abandoned" or self._decoder.is_repetitive(attempt)
+
+    def _is_silence(self, attempt: Attempt, excerpt: Excerpt) -> bool:
+        return self._decoder.is_silence(attempt) and excerpt.speech_seconds() < _CLEAR_SPEECH
+
+    def _review(
+        self, attempt: Attempt, excerpt: Excerpt, passes: int
+    ) -> tuple[list[Segment], list[Excerpt]]:
+        """The segments to keep, and the parts to decode again."""
+        is_final = passes == _MOST_PASSES
+        can_halve = excerpt.duration >= _SHORTEST_TO_HALVE and not is_final
+        if can_halve and self._has_loop(attempt):
+            return [], halves(excerpt)
+        reading = read_attempt(self._tokenizer, attempt, excerpt, keep_unfinished=not can_halve)
+        missed = uncovered(excerpt, reading, keep_all_audio=not self._options.vad_filter)
+        if can_halve and missed and len(missed[0]) == len(excerpt):
+            return [], halves(excerpt)
+        return reading.segments, missed
+
+    async def _place(
+        self, window: Window, excerpt: Excerpt, language: str, segments: list[Segment]
+    ) -> list[Segment]:
+        """Time the words if they are wanted, and move everything to the recording's clock."""
+        tokenizer, options = self._tokenizer, self._options
+        sot_sequence = tokenizer.sot_sequence(language, options.task)
+        segments = await split_at_splices(window, tokenizer, sot_sequence, excerpt, segments)
+        if options.word_timestamps or options.subtitle_timing:
+            await time_words(
+                window, tokenizer, segments, options, language=language, n_frames=excerpt.n_frames
+            )
+            segments = self._without_hallucinations(excerpt, segments)
+        move_to_recording(excerpt, segments)
+        fit_segments_to_words(segments)
+        if options.multilingual:
+            for segment in segments:
+                segment.language = language
+        return segments
+
+    def _without_hallucinations(self, excerpt: Excerpt, segments: list[Segment]) -> list[Segment]:
+        """Drop odd segments amid silence, unless the voice detector heard them being spoken."""
+        if (silence := self._options.hallucination_silence_threshold) is None:
+            return segments
+        end = excerpt.duration
+        odd = set(
+            odd_in_silence(segments, silence, last_speech=0, start=0, audio_end=end, window_end=end)
+        )
+        return [
+            s
+            for index, s in enumerate(segments)
+            if index not in odd or excerpt.speech_seconds(s.start, s.end) > (s.end - s.start) / 4
+        ]
