@@ -79,9 +79,10 @@ def _timed_pieces(
     """Each segment's words, with punctuation marks still as words of their own."""
     pieces: list[list[Word]] = []
     base = 0  # index of the segment's first token among the window's
+    utf8 = codecs.getincrementaldecoder("utf-8")("ignore")  # a character may straddle segments
     for tokens in texts:
         pieces.append([])
-        for piece in _split(tokenizer, tokens, spaced):
+        for piece in _split(_whole_characters(tokenizer, tokens, utf8), spaced):
             first, stop = base + piece.first, base + piece.stop
             probability = sum(probabilities[first:stop]) / (stop - first)
             pieces[-1].append(Word(piece.text, times[first], times[stop], probability))
@@ -96,10 +97,10 @@ class _Piece:
     stop: int
 
 
-def _split(tokenizer: Tokenizer, tokens: list[int], spaced: bool) -> list[_Piece]:
+def _split(smallest: Iterator[_Piece], spaced: bool) -> list[_Piece]:
     """Cut before spaces and punctuation or, in scripts without spaces, wherever possible."""
     pieces: list[_Piece] = []
-    for piece in _whole_characters(tokenizer, tokens):
+    for piece in smallest:
         if pieces and spaced and piece.text[0] != " " and piece.text not in string.punctuation:
             pieces[-1].text += piece.text
             pieces[-1].stop = piece.stop
@@ -108,14 +109,15 @@ def _split(tokenizer: Tokenizer, tokens: list[int], spaced: bool) -> list[_Piece
     return pieces
 
 
-def _whole_characters(tokenizer: Tokenizer, tokens: list[int]) -> Iterator[_Piece]:
+def _whole_characters(
+    tokenizer: Tokenizer, tokens: list[int], utf8: codecs.IncrementalDecoder
+) -> Iterator[_Piece]:
     """The shortest runs of tokens that end between characters. Stray bytes give no text."""
-    pending, text, first = b"", "", 0
+    text, first = "", 0
     for stop, token in enumerate(tokens, start=1):
-        pending += tokenizer.to_bytes((token,))
-        decoded, used = codecs.utf_8_decode(pending, "ignore", stop == len(tokens))
-        pending, text = pending[used:], text + decoded
-        if text and not pending:
+        text += utf8.decode(tokenizer.to_bytes((token,)))
+        unfinished, _ = utf8.getstate()
+        if text and (not unfinished or stop == len(tokens)):
             yield _Piece(text, first, stop)
             text, first = "", stop
 
