@@ -1,6 +1,5 @@
 """A transcript and its parts. Each has typed attributes and reads like openai-whisper's dicts."""
 
-import math
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -12,6 +11,7 @@ if TYPE_CHECKING:
     from whisper_gpu.formats.layout import LayoutArguments
 
 SCHEMA_VERSION = 1
+_MAX_SECONDS = 1e9  # keeps infinity and NaN out of saved times
 
 
 class _Record(Mapping[str, Any]):
@@ -121,12 +121,15 @@ class Transcript(_Record):
         if version > SCHEMA_VERSION:
             raise TranscriptError(f"schema_version {version} is too new: upgrade whisper-gpu")
         segments = [_read_segment(item, i) for i, item in enumerate(top.records("segments"))]
+        duration = top.get("duration", float, max((s.end for s in segments), default=0.0))
+        if not 0 <= duration < _MAX_SECONDS:
+            raise TranscriptError(f"duration cannot be {duration}: give the length in seconds")
         return cls(
             text=top.get("text", str, "".join(segment.text for segment in segments)),
             segments=segments,
             language=top.get("language", str, None),
             language_probability=top.get("language_probability", float, None),
-            duration=top.get("duration", float, max((s.end for s in segments), default=0.0)),
+            duration=duration,
             model=top.get("model", str, ""),
             warnings=list(top.get("warnings", list, ())),
         )
@@ -172,7 +175,7 @@ class _Reader:
 
     def times(self) -> tuple[float, float]:
         start, end = self.get("start", float), self.get("end", float)
-        if not 0 <= start <= end < math.inf:
+        if not 0 <= start <= end < _MAX_SECONDS:
             place = self._place.rstrip(".")
             raise TranscriptError(f"{place} runs from {start} to {end}: need 0 <= start <= end")
         return start, end

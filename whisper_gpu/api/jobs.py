@@ -9,18 +9,14 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from queue import SimpleQueue
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
-import numpy as np
-import torch
-
+from whisper_gpu.audio import AudioSource
 from whisper_gpu.engine import Engine
 from whisper_gpu.errors import Cancelled, OptionError
 from whisper_gpu.options import Options
 from whisper_gpu.results import Segment, Transcript
 from whisper_gpu.transcription import transcribe_recording
-
-Audio = str | os.PathLike[str] | bytes | IO[bytes] | np.ndarray | torch.Tensor
 
 _MAX_RUNNING = 256  # each holds files open, and a process may often have only 1024
 _BYTES_A_WINDOW = 500_000  # 30 s at 128 kb/s
@@ -28,7 +24,7 @@ _BACKLOG = 4  # finished jobs may pile up behind a slow one to this many times t
 
 
 class Request(NamedTuple):
-    audio: Audio
+    audio: AudioSource
     options: Options
     sample_rate: int | None
 
@@ -165,7 +161,7 @@ class Run:
                 break
 
 
-def _guess_windows(audio: Audio) -> int:
+def _guess_windows(audio: AudioSource) -> int:
     """A rough length, so that many clips run at once but only a few long recordings."""
     if isinstance(audio, str | os.PathLike):
         size = os.path.getsize(audio) if os.path.isfile(audio) else 0

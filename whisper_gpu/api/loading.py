@@ -7,8 +7,8 @@ from typing import Unpack
 import torch
 
 from whisper_gpu.api import hardware
-from whisper_gpu.api.jobs import Audio
 from whisper_gpu.api.model import Model, OnProgress
+from whisper_gpu.audio import AudioSource
 from whisper_gpu.errors import OptionError
 from whisper_gpu.model.checkpoints import open_checkpoint
 from whisper_gpu.options import OptionArguments, Options
@@ -50,7 +50,7 @@ def load_model(
 
 
 def transcribe(
-    audio: Audio,
+    audio: AudioSource,
     model: Model | ModelName | None = None,
     *,
     device: str | torch.device | None = None,

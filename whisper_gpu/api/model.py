@@ -10,8 +10,9 @@ from typing import Any, Self, Unpack
 import torch
 
 from whisper_gpu.api import hardware
-from whisper_gpu.api.jobs import Audio, Request, Run
+from whisper_gpu.api.jobs import Request, Run
 from whisper_gpu.api.streams import Outcome, SegmentStream, Stream, outcomes
+from whisper_gpu.audio import AudioSource
 from whisper_gpu.engine import Engine
 from whisper_gpu.errors import Cancelled, ModelError, OptionError
 from whisper_gpu.formats.terminal import ProgressBar, segment_line
@@ -47,7 +48,7 @@ class Model:
 
     def transcribe(
         self,
-        audio: Audio,
+        audio: AudioSource,
         *,
         sample_rate: int | None = None,
         verbose: bool | None = None,
@@ -83,7 +84,7 @@ class Model:
 
     def stream(
         self,
-        audio: Audio,
+        audio: AudioSource,
         *,
         sample_rate: int | None = None,
         fp16: bool | None = None,
@@ -101,7 +102,7 @@ class Model:
 
     def transcribe_many(
         self,
-        inputs: Iterable[Audio | Mapping[str, Any]],
+        inputs: Iterable[AudioSource | Mapping[str, Any]],
         *,
         ordered: bool = True,
         sample_rate: int | None = None,
@@ -123,7 +124,7 @@ class Model:
             raise OptionError("transcribe_many takes a list of inputs: use transcribe for one")
         shared = Options.parse(**options)
 
-        def prepare(item: Audio | Mapping[str, Any]) -> Request:
+        def prepare(item: AudioSource | Mapping[str, Any]) -> Request:
             if not isinstance(item, Mapping):
                 return Request(item, shared, sample_rate)
             own: Any = {"sample_rate": sample_rate, **options, **item}
@@ -144,7 +145,7 @@ class Model:
 
     def detect_language(
         self,
-        audio: Audio,
+        audio: AudioSource,
         *,
         sample_rate: int | None = None,
         **options: Unpack[OptionArguments],

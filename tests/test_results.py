@@ -1,0 +1,112 @@
+import json
+import pickle
+import subprocess
+import sys
+
+import pytest
+
+import whisper_gpu
+from whisper_gpu import Segment, Transcript, TranscriptError, Word
+
+
+@pytest.fixture
+def transcript():
+    words = [Word(" Grüß", 0.5, 0.9, 0.75), Word(" dich.", 0.9, 1.5, 0.5)]
+    segments = [
+        Segment(start=0.5, end=1.5, text=" Grüß dich.", tokens=[1, 2], words=words, language="de"),
+        Segment(id=1, start=2.0, end=3.0, text=" Hi."),
+    ]
+    return Transcript(
+        text=" Grüß dich. Hi.", segments=segments, language="de", duration=4.0, model="tiny"
+    )
+
+
+def test_reads_like_a_dict(transcript):
+    first, second = transcript["segments"]
+    assert first["words"][1]["start"] == 0.9
+    assert dict(first["words"][0]) == {
+        "word": " Grüß",
+        "start": 0.5,
+        "end": 0.9,
+        "probability": 0.75,
+    }
+    assert "words" in first
+    assert "words" not in second
+    assert second.get("words", []) == []
+    with pytest.raises(KeyError):
+        transcript["save"]
+
+
+def test_known_keys_can_be_assigned(transcript):
+    transcript["segments"][1]["text"] = " Hello."
+    assert transcript.segments[1].text == " Hello."
+    with pytest.raises(KeyError, match="to_dict"):
+        transcript["segments"][1]["speaker"] = "A"
+
+
+def test_the_json_format_is_stable(transcript):
+    data = transcript.to_dict()
+    assert data["schema_version"] == 1
+    assert " ".join(data) == (
+        "schema_version text segments language language_probability duration model warnings"
+    )
+    assert " ".join(data["segments"][1]) == (
+        "id seek start end text tokens temperature avg_logprob compression_ratio no_speech_prob"
+    )
+
+
+def test_survives_json_and_pickle(transcript):
+    assert Transcript.from_dict(json.loads(json.dumps(transcript.to_dict()))) == transcript
+    assert pickle.loads(pickle.dumps(transcript)) == transcript
+
+
+def test_to_dict_is_a_copy(transcript):
+    transcript.to_dict()["segments"][0]["tokens"].clear()
+    assert transcript.segments[0].tokens == [1, 2]
+
+
+def test_words_timed_for_subtitles_do_not_show():
+    plain = Segment(start=0, end=1, text=" a")
+    timed = Segment(start=0, end=1, text=" a", _cue_words=[Word(" a", 0, 1, 1)])
+    assert timed == plain
+    assert timed.to_dict() == dict(timed) == plain.to_dict()
+    assert repr(timed) == repr(plain)
+
+
+def test_reads_a_result_with_only_the_essentials():
+    result = Transcript.from_dict({"segments": [{"start": 1, "end": 2.5, "text": " a", "x": 0}]})
+    assert (result.text, result.duration, result.language) == (" a", 2.5, None)
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        ([], "must be an object"),
+        ({"text": "a"}, "segments is missing"),
+        ({"schema_version": 2, "segments": []}, "upgrade"),
+        ({"segments": [3]}, r"segments\[0\] must be an object"),
+        (
+            {"segments": [{"start": "0", "end": 1, "text": ""}]},
+            r"segments\[0\].start must be a num",
+        ),
+        ({"segments": [{"start": 2, "end": 1, "text": ""}]}, "runs from 2.0 to 1.0"),
+        ({"segments": [{"start": 0, "end": float("nan"), "text": ""}]}, "to nan"),
+        ({"segments": [{"start": 0, "end": 1e308, "text": ""}]}, "runs from"),
+        ({"segments": [], "duration": float("inf")}, "duration"),
+        ({"segments": [{"start": 0, "end": 1, "text": "", "words": [{}]}]}, r"words\[0\].word is"),
+    ],
+)
+def test_a_fault_is_named(data, cause):
+    with pytest.raises(TranscriptError, match=cause):
+        Transcript.from_dict(data)
+
+
+def test_importing_the_package_does_not_import_torch():
+    code = "import sys, whisper_gpu; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_every_public_name_exists():
+    assert all(getattr(whisper_gpu, name) for name in whisper_gpu.__all__)
+    assert set(whisper_gpu.__all__) <= set(dir(whisper_gpu))
+    assert not hasattr(whisper_gpu, "decode")
