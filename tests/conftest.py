@@ -57,5 +57,5 @@ def openai_tiny(tiny_checkpoint, device):
 def tiny_model(device):
     from whisper_gpu import load_model
 
-    with load_model("tiny", device=device, dtype="float32") as model:
+    with load_model("tiny", device=device, compute_type="float32") as model:
         yield model

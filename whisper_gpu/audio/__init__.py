@@ -1,0 +1,41 @@
+"""From whatever was recorded to 16 kHz mono samples, and from those to the model's input."""
+
+from whisper_gpu.audio.constants import (
+    FRAMES_PER_SECOND,
+    HOP_LENGTH,
+    N_FFT,
+    N_FRAMES,
+    N_SAMPLES,
+    SAMPLE_RATE,
+    TIMESTAMPS_PER_SECOND,
+    WINDOW_SECONDS,
+)
+from whisper_gpu.audio.mel import (
+    LOG10_FLOOR,
+    MARGIN,
+    log10_mel,
+    log_mel_spectrogram,
+    normalise_mel,
+)
+from whisper_gpu.audio.sources import AudioSource
+from whisper_gpu.audio.stream import AudioStream, load_audio, open_audio
+
+__all__ = [
+    "FRAMES_PER_SECOND",
+    "HOP_LENGTH",
+    "LOG10_FLOOR",
+    "MARGIN",
+    "N_FFT",
+    "N_FRAMES",
+    "N_SAMPLES",
+    "SAMPLE_RATE",
+    "TIMESTAMPS_PER_SECOND",
+    "WINDOW_SECONDS",
+    "AudioSource",
+    "AudioStream",
+    "load_audio",
+    "log10_mel",
+    "log_mel_spectrogram",
+    "normalise_mel",
+    "open_audio",
+]

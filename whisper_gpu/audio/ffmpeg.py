@@ -1,0 +1,147 @@
+"""Every other format, and every doubtful file, through PyAV: in order, on the player's clock."""
+
+import itertools
+import logging
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+
+import av
+import numpy as np
+import soxr
+
+from whisper_gpu.audio.constants import SAMPLE_RATE
+from whisper_gpu.audio.mixer import Mixer
+from whisper_gpu.audio.ranges import Blocks
+from whisper_gpu.audio.sndfile import outruns_header
+from whisper_gpu.audio.sources import EncodedFile
+
+_BLOCK_SECONDS = 16
+# A jump in the packets' times between these, in seconds, is silence. A shorter one is jitter, and
+# a longer one is a clock that was reset.
+_MIN_GAP, _MAX_GAP = 0.2, 3600.0
+# Formats whose length is recorded, and not guessed from the bit rate.
+_EXACT_LENGTH = frozenset({"flac", "matroska", "mov", "ogg"})
+_TAGS = (b"ID3", b"TAG", b"APETAGEX")  # left between joined MP3s, and not damage
+
+
+class Container:
+    def __init__(self, file: EncodedFile, mixer: Mixer, resources: ExitStack) -> None:
+        self._mixer = mixer
+        # With no protocol allowed, a playlist cannot open the files or addresses that it names.
+        options = {"protocol_whitelist": "none"}
+        if outruns_header(file):
+            options["ignore_length"] = "1"
+        handle = resources.enter_context(file.open())
+        try:
+            container = av.open(handle, "r", container_options=options, metadata_errors="ignore")
+        except (av.FFmpegError, OSError) as error:
+            raise mixer.error(
+                "it is not audio or video in a known format, or its header is damaged; "
+                "check that it plays"
+            ) from error
+        self._container = resources.enter_context(container)
+        self._track = self._choose_track()
+        self.duration = container.duration / av.time_base if container.duration else None
+
+    def _choose_track(self) -> av.AudioStream:
+        tracks = self._container.streams.audio
+        if not tracks:
+            raise self._mixer.error("it has no audio track; give a file with sound")
+        defaults = [track for track in tracks if track.disposition & av.stream.Disposition.default]
+        track = (defaults or tracks)[0]
+        if track.codec_context is None:
+            raise self._mixer.error("its audio codec is unknown; convert it to WAV or FLAC")
+        if len(tracks) > 1:
+            note = "%s has %d audio tracks: taking its default, track %d"
+            logger = logging.getLogger("whisper_gpu")
+            logger.info(note, self._mixer.name, len(tracks), tracks.index(track))
+        return track
+
+    def blocks(self) -> Blocks:
+        n_samples = n_silent = 0
+        # A run ends at a gap, and where a splice changes the rate or the channels.
+        for (silence, *_), run in itertools.groupby(self._timed_frames(), key=_run_key):
+            sound = self._convert(frame for _, frame in run)
+            for block in itertools.chain(_zeros(silence - n_silent), sound):
+                n_samples += len(block)
+                yield block
+            n_silent = silence
+        self._check_length(n_samples / SAMPLE_RATE)
+
+    def _frames(self) -> Iterator[av.AudioFrame]:
+        n_frames = n_damaged = 0
+        try:
+            for packet in self._container.demux(self._track):
+                try:
+                    frames = self._track.decode(packet)
+                except av.FFmpegError:
+                    n_damaged += not bytes(packet).lstrip(b"\0").startswith(_TAGS)
+                    continue
+                n_frames += len(frames)
+                yield from frames
+        except (av.FFmpegError, IndexError) as error:
+            if not n_frames:
+                raise self._mixer.error("it is damaged; check that it plays") from error
+            self._mixer.warn("the file is damaged, and could not be read past the damage")
+        if n_damaged and not n_frames:
+            raise self._mixer.error("none of its audio can be decoded; check that it plays")
+        if n_damaged:
+            self._mixer.warn(f"{n_damaged} of {n_damaged + n_frames} audio packets are damaged")
+
+    def _timed_frames(self) -> Iterator[tuple[int, av.AudioFrame]]:
+        """Each frame, with the total of silent samples that belong before it."""
+        clock = (self._container.start_time or 0) / av.time_base
+        silence = 0
+        for frame in self._frames():
+            gap = 0.0 if frame.time is None else frame.time - clock
+            if abs(gap) > _MIN_GAP:
+                clock += gap
+                silence += round(gap * SAMPLE_RATE) if 0 < gap < _MAX_GAP else 0
+            clock += frame.samples / self._mixer.check_rate(frame.sample_rate)
+            yield silence, frame
+
+    def _convert(self, frames: Iterable[av.AudioFrame]) -> Blocks:
+        """Frames of one format to blocks. They are joined first, to keep Python's share small."""
+        to_float = av.AudioResampler(format="flt")
+        resampler = None
+        for joined in _join(frames):
+            resampler = resampler or soxr.ResampleStream(joined.sample_rate, SAMPLE_RATE, 1)
+            for floats in to_float.resample(joined):
+                interleaved = floats.to_ndarray().reshape(floats.samples, -1)
+                yield resampler.resample_chunk(self._mixer.to_mono(interleaved))
+        if resampler:
+            yield resampler.resample_chunk(np.empty(0, np.float32), last=True)
+
+    def _check_length(self, seconds: float) -> None:
+        if _EXACT_LENGTH.isdisjoint(self._container.format.name.split(",")):
+            return
+        if self._track.duration and self._track.time_base:
+            declared = float(self._track.duration * self._track.time_base)
+        elif self.duration and len(self._container.streams) == 1:
+            declared = self.duration
+        else:
+            return  # the picture may outlast the sound
+        if seconds < declared - 1:
+            self._mixer.warn(f"only {seconds:.1f} s of the file's {declared:.1f} s could be read")
+
+
+def _run_key(timed: tuple[int, av.AudioFrame]) -> tuple[int, int, str, str]:
+    silence, frame = timed
+    return silence, frame.sample_rate, frame.layout.name, frame.format.name
+
+
+def _join(frames: Iterable[av.AudioFrame]) -> Iterator[av.AudioFrame]:
+    queue = av.AudioFifo()
+    for frame in frames:
+        frame.pts = None  # or the queue would insist on unbroken times
+        queue.write(frame)
+        if queue.samples >= _BLOCK_SECONDS * frame.sample_rate and (joined := queue.read()):
+            yield joined
+    if joined := queue.read():
+        yield joined
+
+
+def _zeros(n_samples: int) -> Blocks:
+    size = _BLOCK_SECONDS * SAMPLE_RATE
+    for start in range(0, n_samples, size):
+        yield np.zeros(min(size, n_samples - start), np.float32)

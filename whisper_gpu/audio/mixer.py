@@ -1,0 +1,48 @@
+"""Checks on decoded samples, and their mix down to one channel."""
+
+import numpy as np
+
+from whisper_gpu.errors import AudioError
+
+MIN_SAMPLE_RATE, MAX_SAMPLE_RATE = 1_000, 768_000  # Hz
+_CANCELLED = 0.01  # a mix with this share of the channels' mean energy has lost its sound
+_UNSCALED = 100.0  # a peak this far above full scale means integers stored as floats
+
+
+class Mixer:
+    """Serves every thread that decodes a part of one recording, and collects its warnings."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.warnings: set[str] = set()
+
+    def warn(self, warning: str) -> None:
+        self.warnings.add(warning)
+
+    def error(self, cause: str) -> AudioError:
+        return AudioError(f"cannot read {self.name}: {cause}")
+
+    def check_rate(self, rate: float) -> int:
+        if rate not in range(MIN_SAMPLE_RATE, MAX_SAMPLE_RATE + 1):
+            raise self.error(
+                f"its sample rate is {rate!r}; give a whole number of hertz "
+                f"from {MIN_SAMPLE_RATE} to {MAX_SAMPLE_RATE}"
+            )
+        return int(rate)
+
+    def to_mono(self, frames: np.ndarray) -> np.ndarray:
+        """float32 (frames, channels) to (frames,)."""
+        peak = np.abs(frames).max(initial=0)
+        if not np.isfinite(peak):
+            raise self.error("it holds NaN or infinite samples; replace them with zeros")
+        if peak > _UNSCALED:
+            self.warn("the samples are far beyond full scale: floats should run from -1 to 1")
+        if frames.shape[1] == 1:
+            return frames[:, 0]
+        channels = np.ascontiguousarray(frames.T)
+        mono = channels.mean(axis=0)
+        energies = np.square(channels).sum(axis=1)
+        if np.square(mono).sum() < _CANCELLED * energies.mean():
+            self.warn("the channels cancel each other, so only the loudest was used")
+            return channels[energies.argmax()]
+        return mono

@@ -1,0 +1,106 @@
+"""WAV, FLAC, AIFF and Ogg through libsndfile, which seeks exactly and runs without the GIL.
+
+It trusts headers, and stops without a word where they say. Any file for which that could lose
+sound is declined here, and goes to FFmpeg's libraries.
+"""
+
+import contextlib
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import BinaryIO
+
+import numpy as np
+import soundfile
+
+from whisper_gpu.audio.mixer import Mixer
+from whisper_gpu.audio.sources import EncodedFile
+
+_SIGNATURES = (b"RIFF", b"RF64", b"FORM", b"fLaC", b"OggS")
+# What a stream begins with. A second one means that files were joined.
+_STREAM_STARTS = {b"OggS": b"OggS\x00\x02", b"fLaC": b"fLaC\x00\x00\x00\x22"}
+_UNKNOWN_LENGTH = 2**62  # frames; libsndfile reports the largest count that it can
+_PLACEHOLDER_SIZE = 0x7F000000  # programs that write to a pipe declare about 2 or 4 GB
+_SLACK = 1024  # bytes by which careless writers miss a file's size
+
+
+class DamageError(Exception):
+    """libsndfile could not deliver a range in full."""
+
+
+@dataclass(frozen=True)
+class Seekable:
+    file: EncodedFile
+    n_frames: int
+    rate: int
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        """float32 (stop - start, channels)."""
+        try:
+            with _open(self.file) as sound:
+                if start:
+                    sound.seek(start)
+                frames = sound.read(stop - start, dtype="float32", always_2d=True)
+                has_hole = "hole" in sound.extra_info  # a lost Ogg page is only logged
+        except soundfile.SoundFileError as error:
+            raise DamageError from error
+        if has_hole or len(frames) < stop - start:
+            raise DamageError
+        return frames
+
+
+def probe(file: EncodedFile, mixer: Mixer) -> Seekable | None:
+    """Recognise a file by its content. None if libsndfile cannot be trusted to read all of it."""
+    with file.open() as handle:
+        signature = handle.read(4)
+        if signature not in _SIGNATURES:
+            return None
+        if signature in _STREAM_STARTS and _holds(handle, _STREAM_STARTS[signature]):
+            return None
+    if signature in (b"RIFF", b"FORM"):
+        if outruns_header(file):
+            return None
+        if file.size + _SLACK < _declared_size(file) < _PLACEHOLDER_SIZE:
+            mixer.warn("the file is shorter than its header says, so its end is missing")
+    try:
+        with _open(file) as sound:
+            exact = sound.seekable() and not sound.subtype.startswith("MPEG")
+            if exact and 0 < sound.frames < _UNKNOWN_LENGTH:
+                return Seekable(file, sound.frames, mixer.check_rate(sound.samplerate))
+    except soundfile.SoundFileError:
+        pass  # a codec or a container that only FFmpeg knows, such as AVI
+    return None
+
+
+def outruns_header(file: EncodedFile) -> bool:
+    """Whether a WAV goes on past its declared end, as when a recorder stopped before writing it."""
+    end = _declared_size(file)
+    with file.open() as handle:
+        if handle.read(4) != b"RIFF" or file.size <= end + _SLACK:
+            return False
+        handle.seek(end)
+        return b"ID3" not in handle.read(4)  # taggers append these, after any padding byte
+
+
+def _declared_size(file: EncodedFile) -> int:
+    with file.open() as handle:
+        header = handle.read(8)
+    return 8 + int.from_bytes(header[4:], "big" if header.startswith(b"FORM") else "little")
+
+
+def _holds(handle: BinaryIO, marker: bytes) -> bool:
+    tail = b""
+    while chunk := handle.read(1 << 20):
+        if marker in tail + chunk:
+            return True
+        tail = chunk[-len(marker) :]
+    return False
+
+
+@contextlib.contextmanager
+def _open(file: EncodedFile) -> Iterator[soundfile.SoundFile]:
+    with file.open() as handle:
+        # Given a descriptor, libsndfile reads by itself; given an object, it calls back to Python.
+        target = handle if isinstance(handle, io.BytesIO) else handle.fileno()
+        with soundfile.SoundFile(target, closefd=False) as sound:
+            yield sound

@@ -1,0 +1,106 @@
+"""What a caller may give as audio, reduced to an encoded file or an array of samples."""
+
+import io
+import os
+import stat
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO, TypeAlias
+
+import numpy as np
+import torch
+
+from whisper_gpu.errors import AudioError
+
+AudioSource: TypeAlias = (
+    str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO | np.ndarray | torch.Tensor
+)
+
+MAX_ARRAY_CHANNELS = 16
+
+
+@dataclass(frozen=True)
+class EncodedFile:
+    """A file that several threads can read at once, each through its own handle."""
+
+    name: str  # for messages
+    size: int  # bytes
+    open: Callable[[], BinaryIO]
+
+
+def as_file(source: object) -> EncodedFile:
+    try:
+        file = _as_file(source)
+    except (OSError, ValueError) as error:  # ValueError: a closed file, or a null in a path
+        raise AudioError(f"cannot read {_name(source)}: {_explain(source, error)}") from error
+    if file.size == 0:
+        raise AudioError(f"cannot read {file.name}: it is empty; record or copy it again")
+    return file
+
+
+def _as_file(source: object) -> EncodedFile:
+    if isinstance(source, str | os.PathLike):
+        path = Path(source).absolute()
+        with path.open("rb") as handle:
+            status = os.fstat(handle.fileno())
+            if stat.S_ISREG(status.st_mode):
+                return EncodedFile(_name(source), status.st_size, lambda: path.open("rb"))
+            data = handle.read()  # a pipe: decoders need to seek
+    elif isinstance(source, bytes | bytearray | memoryview):
+        data = bytes(source)
+    elif isinstance(source, io.TextIOBase):
+        raise AudioError(f"cannot read {_name(source)}: it is open as text; open it with 'rb'")
+    elif hasattr(source, "read"):
+        data = source.read()
+    else:
+        raise AudioError(
+            f"audio cannot be of type {type(source).__name__}: "
+            "give a path, bytes, a binary file, or a numpy or torch array"
+        )
+    return EncodedFile(_name(source), len(data), lambda: io.BytesIO(data))
+
+
+def _name(source: object) -> str:
+    path = source if isinstance(source, str | os.PathLike) else getattr(source, "name", None)
+    return os.fspath(path) if isinstance(path, str | os.PathLike) else "the audio"
+
+
+def _explain(source: object, error: Exception) -> str:
+    if isinstance(error, FileNotFoundError):
+        is_address = "://" in str(source)
+        return "it is an address; download it" if is_address else "no such file; check the path"
+    if isinstance(error, IsADirectoryError):
+        return "it is a folder; give the files in it"
+    return f"{getattr(error, 'strerror', None) or error}; check that it can be opened"
+
+
+def as_frames(array: np.ndarray | torch.Tensor) -> np.ndarray:
+    """(frames, channels), from mono or from several channels in either layout."""
+    if isinstance(array, torch.Tensor):
+        array = (array.float() if array.is_floating_point() else array).numpy(force=True)
+    if array.dtype.kind != "f" and array.dtype.name not in ("uint8", "int8", "int16", "int32"):
+        raise AudioError(
+            f"samples of type {array.dtype} have no known full scale: "
+            "give floats from -1 to 1, or 8-, 16- or 32-bit integers"
+        )
+    if array.ndim == 1 or array.size == 0:
+        return array.reshape(-1, 1)
+    if array.ndim == 2:
+        channels, frames = sorted(array.shape)
+        if channels == 1 or channels <= MAX_ARRAY_CHANNELS < frames:
+            return array if len(array) == frames else array.T
+    raise AudioError(
+        f"an array of shape {array.shape} is not clearly one recording: give (samples,), "
+        f"(samples, channels) or (channels, samples), with at most {MAX_ARRAY_CHANNELS} channels"
+    )
+
+
+def as_floats(samples: np.ndarray) -> np.ndarray:
+    """float32 with a full scale of 1."""
+    floats = samples.astype(np.float32)
+    if samples.dtype.kind != "f":
+        limits = np.iinfo(samples.dtype)
+        floats -= (limits.max + limits.min + 1) / 2
+        floats /= (limits.max - limits.min + 1) / 2
+    return floats
