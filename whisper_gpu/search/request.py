@@ -7,6 +7,8 @@ from typing import Literal
 MAX_WIDTH = 32  # beams or samples in one search
 WATCH_INTERVAL = 16  # tokens between two calls of `Search.abandon`
 
+Ending = Literal["end_of_text", "limit", "abandoned"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Search:
@@ -39,7 +41,7 @@ class Hypothesis:
     tokens: list[int]  # without the prompt and end-of-text
     sum_logprob: float
     no_speech_prob: float
-    ending: Literal["end_of_text", "limit", "abandoned"]
+    ending: Ending
 
     @property
     def avg_logprob(self) -> float:

@@ -1,0 +1,130 @@
+"""The product's own engine on the fixed work, from log-mel on the device to tokens on the host."""
+
+import asyncio
+import statistics
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from benchmarks.shapes import N_TOKENS, Case, random_mel
+from whisper_gpu.engine import Engine
+from whisper_gpu.engine.budget import ENCODER_WINDOWS, cache_positions
+from whisper_gpu.engine.runner import Runner
+from whisper_gpu.engine.transfers import Transfers
+from whisper_gpu.model.checkpoints import Checkpoint
+from whisper_gpu.search.history import Candidate, History
+from whisper_gpu.search.request import Search
+from whisper_gpu.search.start import RuleBook
+from whisper_gpu.tokenizer import Tokenizer
+from whisper_gpu_kernels import reference
+from whisper_gpu_kernels.batch import Member
+from whisper_gpu_kernels.rows import rows_of
+
+WARM_UPS = 2  # a graph is captured on its second use
+CHECKED_STEP = 40
+MAX_LOGITS_ERROR = 1e-2  # relative, in the norm, of float16 against float32
+
+
+def measure(
+    checkpoint: Checkpoint, cases: Sequence[Case], device: torch.device, tokens: int = N_TOKENS
+) -> list[dict[str, Any]]:
+    dtype = torch.float16 if device.type == "cuda" else torch.float32
+    engine = Engine(checkpoint, device, dtype)
+    try:
+        work = [
+            (
+                random_mel(case.windows, checkpoint.config.n_mels, device),
+                fixed_search(checkpoint.tokenizer, case.beam, tokens),
+            )
+            for case in cases
+        ]
+        errors = engine.submit(_logits_errors(engine, checkpoint, work)).result()
+        if not all(error < MAX_LOGITS_ERROR for error in errors):
+            raise AssertionError(f"the logits differ from the reference's by {errors}")
+        return [
+            {
+                "windows": case.windows,
+                "beam": case.beam,
+                "logits_error": error,
+                "ms": median_ms(engine, *each),
+            }
+            for case, each, error in zip(cases, work, errors, strict=True)
+        ]
+    finally:
+        engine.close()
+
+
+def fixed_search(tokenizer: Tokenizer, beam: int, tokens: int) -> Search:
+    """Every logit rule is on, but end-of-text is banned."""
+    return Search(
+        prompt=tokenizer.sot_sequence("en", "transcribe"),
+        width=beam,
+        max_tokens=tokens,
+        suppress=tokenizer.non_speech_tokens | {tokenizer.eot},
+    )
+
+
+def median_ms(engine: Engine, mels: Tensor, search: Search) -> float:
+    async def decode(index: int) -> int:
+        async with engine.window(partial(mels.__getitem__, index), search.width) as window:
+            return len((await window.decode(search)).tokens)
+
+    async def decode_all() -> list[int]:
+        return await asyncio.gather(*map(decode, range(len(mels))))
+
+    times = []
+    for _ in range(WARM_UPS + 5 if len(mels) == 1 else 1 + 3):
+        start = time.perf_counter()
+        lengths = engine.submit(decode_all()).result()
+        times.append(1e3 * (time.perf_counter() - start))
+        assert lengths == [search.max_tokens] * len(mels)
+    return statistics.median(times[WARM_UPS if len(mels) == 1 else 1 :])
+
+
+async def _logits_errors(
+    engine: Engine, checkpoint: Checkpoint, work: Sequence[tuple[Tensor, Search]]
+) -> list[float]:
+    if engine.device.type == "cuda":
+        torch.cuda.synchronize()  # the log-mel was made on another stream
+    layout = replace(engine.runner.layout, dtype=torch.float32)
+    oracle = Runner(checkpoint, layout, reference, 1, Transfers(engine.device))
+    return [_logits_error(engine.runner, oracle, mels, search) for mels, search in work]
+
+
+def _logits_error(fast: Runner, oracle: Runner, mels: Tensor, search: Search) -> float:
+    """Step the whole batch, then feed its last row's tokens to the reference, from the log-mel on."""
+    rules = RuleBook(fast.tokenizer, fast.config.n_text_ctx, fast.layout.device).rules(search)
+    caches = [
+        cache for block in mels.split(ENCODER_WINDOWS) for cache in fast.encode(block.unbind())
+    ]
+    members = [
+        Member(
+            tuple(range(1 + index * search.width, 1 + (index + 1) * search.width)),
+            len(search.prompt),
+            cache,
+            fast.layout.self_cache(search.width, cache_positions(rules.last_position)),
+            rules,
+        )
+        for index, cache in enumerate(caches)
+    ]
+    steps = min(CHECKED_STEP, search.max_tokens - 1)
+    fast.start(members, [search] * len(members))
+    fast.step(members, steps)
+    fast.forget_batch()
+    logits = fast.decoder.logits(fast.decoder(fast.step_batch(members)))[
+        len(mels) * search.width - 1
+    ]
+
+    last = Candidate(search.width - 1, len(search.prompt) - 1 + steps, 0.0, "limit")
+    sampled = History(search, members[-1].rows).tokens(rows_of(fast.table.cpu().numpy()), last)
+    forced = Search(prompt=(*search.prompt, *sampled))
+    cache = oracle.layout.cross_cache()
+    oracle.decoder.remember(oracle.encoder(mels[-1:].mT), [cache], cache.new_empty(0))
+    batch = oracle.prefill_batch([Member((1,), len(forced.prompt), cache)], [forced])
+    expected = oracle.decoder.logits(oracle.decoder(batch))[-1]
+    return float((logits - expected).norm() / expected.norm())

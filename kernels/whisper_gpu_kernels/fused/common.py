@@ -1,0 +1,92 @@
+"""Pieces that several kernels share."""
+
+import triton
+import triton.language as tl
+from triton.language.extra.cuda import gdc_launch_dependents, gdc_wait
+
+from .. import caches, operations, rows
+
+HEAD_SIZE = tl.constexpr(caches.HEAD_SIZE)
+ROW_WORDS = tl.constexpr(rows.ROW_WORDS)
+NORM_EPSILON = tl.constexpr(operations.NORM_EPSILON)
+NEVER = tl.constexpr(float("-inf"))
+SCORE_SCALE = tl.constexpr(caches.HEAD_SIZE**-0.5 * 1.4426950408889634)  # log2(e), for exp2
+
+
+@triton.jit
+def release_next(OVERLAP: tl.constexpr):
+    """Let the next kernel start, so that it fetches its weights while this one works."""
+    if OVERLAP == 1:
+        gdc_launch_dependents()
+
+
+@triton.jit
+def await_inputs(OVERLAP: tl.constexpr):
+    """Wait for the kernel ahead, and so for all before it. Every program must call this.
+
+    Until then a kernel may write nothing, and read only what was there before the decoder pass
+    began: weights, the batch, the rows and earlier steps' cache entries.
+    """
+    if OVERLAP:
+        gdc_wait()
+    if OVERLAP == 2:
+        gdc_launch_dependents()
+
+
+@triton.jit
+def arrives_last(counter, parties):
+    """True in the last of `parties` programs to get here, which then sees what all have stored."""
+    tl.debug_barrier()
+    last = tl.atomic_add(counter, 1, sem="acq_rel") == parties - 1
+    tl.store(counter, 0, mask=last)
+    return last
+
+
+@triton.jit
+def pointer_to(address, dtype: tl.constexpr):
+    """An allocation's address as a pointer, with its alignment, so that accesses are 16 bytes wide."""
+    return tl.multiple_of(address.to(tl.pointer_type(dtype)), 16)
+
+
+@triton.jit
+def dot(a, b, total=None):
+    """Without `ieee`, float32 operands would be rounded to TF32."""
+    return tl.dot(a, b, total, input_precision="ieee")
+
+
+@triton.jit
+def gelu(x):
+    """x * Phi(x) to within 5e-7, in a third of the instructions that erf takes.
+
+    The polynomial is a minimax fit of log2(Phi(-|x|)), and keeps falling past the fitted range.
+    """
+    size = tl.abs(x)
+    log_tail = 0.00708455784 - 0.000473309524 * size
+    log_tail = log_tail * size - 0.0518273818
+    log_tail = log_tail * size - 0.459992443
+    log_tail = log_tail * size - 1.15078785
+    log_tail = log_tail * size - 1.00003762
+    return tl.maximum(x, 0.0) - size * tl.exp2(log_tail)
+
+
+@triton.jit
+def norm_scale(total, squares, count):
+    """What is left of a layer norm after `fold_norm`, from a row's sum and its sum of squares."""
+    mean = total / count
+    return tl.rsqrt(tl.maximum(squares / count - mean * mean, 0.0) + NORM_EPSILON)
+
+
+@triton.jit
+def attend(q, k, v, visible, peak, mass, mixed):
+    """One block of an online softmax: q is (queries, 64), k and v are (keys, 64).
+
+    `peak` is the highest score so far, and `mass` and `mixed` are sums relative to it.
+    """
+    scores = dot(q, k.T)
+    if visible is not None:
+        scores = tl.where(visible[None, :], scores, NEVER)
+    new_peak = tl.maximum(peak, tl.max(scores, 1) * SCORE_SCALE)
+    weights = tl.exp2(scores * SCORE_SCALE - new_peak[:, None])
+    fade = tl.exp2(peak - new_peak)
+    mixed = dot(weights.to(v.dtype), v, mixed * fade[:, None])
+    return new_peak, mass * fade + tl.sum(weights, 1), mixed

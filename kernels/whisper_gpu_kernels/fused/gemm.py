@@ -1,0 +1,140 @@
+"""Large matrix products, bound by arithmetic: the encoder's layers, and filling the cross caches.
+
+Programs stay resident and walk over the tiles, so one tile's loads overlap the epilogue before it.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import triton
+import triton.language as tl
+from torch import Tensor
+from triton.tools.tensor_descriptor import TensorDescriptor
+
+from .common import HEAD_SIZE, await_inputs, dot, gelu, pointer_to, release_next
+from .launcher import Launcher
+
+BAND = tl.constexpr(8)  # row tiles that are walked together, so that both operands stay in L2
+
+
+class GemmTile(NamedTuple):
+    rows: int
+    outputs: int
+    inputs: int
+    warps: int
+    stages: int
+    resident: int  # programs on each multiprocessor
+    pieces: int = 2
+
+
+@triton.jit
+def corner(tile, n_rows, n_outputs, ROWS: tl.constexpr, OUTPUTS: tl.constexpr):
+    """The first row and output of a tile."""
+    band_tiles = BAND * tl.cdiv(n_outputs, OUTPUTS)
+    top = tile // band_tiles * BAND
+    height = tl.minimum(tl.cdiv(n_rows, ROWS) - top, BAND)
+    return (top + tile % band_tiles % height) * ROWS, tile % band_tiles // height * OUTPUTS
+
+
+@triton.jit
+def halves(y):
+    return tl.split(y.reshape(y.shape[0], 2, y.shape[1] // 2).permute(0, 2, 1))
+
+
+@triton.jit(do_not_specialize=["n_rows"])
+def gemm_kernel(
+    x,
+    weight,
+    bias,
+    out,
+    caches,
+    n_rows,
+    n_outputs,
+    INPUTS: tl.constexpr,
+    FRAMES: tl.constexpr,
+    GELU: tl.constexpr,
+    ACCUMULATE: tl.constexpr,
+    ROWS: tl.constexpr,
+    OUTPUTS: tl.constexpr,
+    STEP: tl.constexpr,
+    PIECES: tl.constexpr,
+    PERSIST: tl.constexpr,
+    OVERLAP: tl.constexpr,
+):
+    """Writes to `out`, or head by head to the `caches` of windows that have FRAMES rows each."""
+    await_inputs(OVERLAP)
+    release_next(OVERLAP)
+    n_tiles = tl.cdiv(n_rows, ROWS) * tl.cdiv(n_outputs, OUTPUTS)
+    # The epilogue counts tiles for itself: sharing the loop's counter would stop the pipelining.
+    finishing = tl.program_id(0) - tl.num_programs(0)
+    for tile in tl.range(tl.program_id(0), n_tiles, tl.num_programs(0), flatten=PERSIST):
+        row, output = corner(tile, n_rows, n_outputs, ROWS, OUTPUTS)
+        y = tl.zeros((ROWS, OUTPUTS), tl.float32)
+        for start in range(0, INPUTS, STEP):
+            y = dot(x.load([row, start]), weight.load([output, start]).T, y)
+
+        finishing += tl.num_programs(0)
+        row, output = corner(finishing, n_rows, n_outputs, ROWS, OUTPUTS)
+        if PIECES == 1:
+            pieces = (y,)
+        else:
+            pieces = halves(y)  # narrower stores leave shared memory for one more stage
+            if PIECES == 4:
+                pieces = halves(pieces[0]) + halves(pieces[1])
+        for index in tl.static_range(PIECES):
+            first = output + index * (OUTPUTS // PIECES)
+            outputs = first + tl.arange(0, OUTPUTS // PIECES)[None, :]
+            piece = pieces[index] + tl.load(bias + outputs, outputs < n_outputs)
+            if GELU:
+                piece = gelu(piece)
+            if caches is not None:
+                rows = row + tl.arange(0, ROWS)[:, None]
+                address = tl.load(caches + rows // FRAMES, rows < n_rows, 0)
+                cache = tl.multiple_of(address.to(tl.pointer_type(x.dtype)), (16, 16))
+                at = (
+                    outputs // HEAD_SIZE * FRAMES + rows % FRAMES
+                ) * HEAD_SIZE + outputs % HEAD_SIZE
+                tl.store(cache + at, piece, (rows < n_rows) & (outputs < n_outputs))
+            elif ACCUMULATE == 2:
+                out.atomic_add([row, first], piece.to(out.dtype))
+            else:
+                if ACCUMULATE:
+                    piece += out.load([row, first])
+                out.store([row, first], piece.to(out.dtype))
+
+
+def gemm(
+    gpu: Launcher,
+    tile: GemmTile,
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    out: Tensor | None,
+    caches: Tensor | None = None,
+    *,
+    GELU: bool = False,
+    ACCUMULATE: bool = False,
+) -> None:
+    (n_rows, n_inputs), n_outputs = x.shape, len(weight)
+    n_tiles = triton.cdiv(n_rows, tile.rows) * triton.cdiv(n_outputs, tile.outputs)
+    piece = [tile.rows, tile.outputs // tile.pieces]
+    gpu.launch(
+        gemm_kernel,
+        (min(n_tiles, tile.resident * gpu.target.multiprocessors or n_tiles),),
+        TensorDescriptor.from_tensor(x, [tile.rows, tile.inputs]),
+        TensorDescriptor.from_tensor(weight, [tile.outputs, tile.inputs]),
+        bias,
+        None if out is None else TensorDescriptor.from_tensor(out, piece),
+        *(caches, n_rows, n_outputs),
+        INPUTS=n_inputs,
+        FRAMES=None if caches is None else n_rows // len(caches),
+        GELU=GELU,
+        ACCUMULATE=ACCUMULATE,
+        ROWS=tile.rows,
+        OUTPUTS=tile.outputs,
+        STEP=tile.inputs,
+        PIECES=tile.pieces,
+        PERSIST=tile.resident > 0,
+        num_warps=tile.warps,
+        num_stages=tile.stages,
+    )

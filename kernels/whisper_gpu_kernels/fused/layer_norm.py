@@ -1,0 +1,58 @@
+"""Layer norm, with an optional residual sum. Each element is read once and written once."""
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from .common import NORM_EPSILON, await_inputs, release_next
+from .launcher import Launcher
+
+
+@triton.jit
+def layer_norm_kernel(
+    x, weight, bias, residual, out, WIDTH: tl.constexpr, BLOCK: tl.constexpr, OVERLAP: tl.constexpr
+):
+    release_next(OVERLAP)
+    columns = tl.arange(0, BLOCK)
+    inside = columns < WIDTH
+    at = tl.program_id(0).to(tl.int64) * WIDTH + columns
+    if weight is not None:
+        gain = tl.load(weight + columns, inside)
+    if bias is not None:
+        shift = tl.load(bias + columns, inside)
+
+    await_inputs(OVERLAP)
+    values = tl.load(x + at, inside, 0.0).to(tl.float32)
+    if residual is not None:
+        values += tl.load(residual + at, inside, 0.0)
+        tl.store(residual + at, values, inside)
+    values = tl.where(inside, values - tl.sum(values) / WIDTH, 0.0)
+    values *= tl.rsqrt(tl.sum(values * values) / WIDTH + NORM_EPSILON)
+    if weight is not None:
+        values *= gain
+    if bias is not None:
+        values += shift
+    tl.store(out + at, values, inside)
+
+
+def layer_norm(
+    gpu: Launcher,
+    x: Tensor,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    *,
+    residual: Tensor | None = None,
+) -> Tensor:
+    out = torch.empty_like(x)
+    width = x.shape[-1]
+    block = triton.next_power_of_2(width)
+    gpu.launch(
+        layer_norm_kernel,
+        (x.numel() // width,),
+        *(x, weight, bias, residual, out),
+        WIDTH=width,
+        BLOCK=block,
+        num_warps=max(1, min(8, block // 1024)),
+    )
+    return out

@@ -1,0 +1,85 @@
+import pytest
+import torch
+
+from whisper_gpu_kernels import reference
+from whisper_gpu_kernels.batch import Batch, BatchShape, Member, Rules
+from whisper_gpu_kernels.rows import row_table, rows_of
+
+LAYERS, HEADS, STATE = 2, 2, 128
+
+
+@pytest.fixture
+def make_batch(randn, device):
+    """Searches given as (width, position), in two identical copies, the first of them padded."""
+
+    def make(searches, *, prefill, frames=301):
+        torch.manual_seed(0)
+        rows = rows_of(row_table(40, device))
+        free = (1 + torch.randperm(39)).tolist()
+        banned = torch.zeros(1, dtype=torch.bool, device=device)
+        rules = Rules(
+            banned=banned,
+            suppress_blank=False,
+            timestamps=False,
+            max_first_timestamp=0,
+            temperature=0.0,
+            seed=0,
+            beams=1,
+            max_finished=1,
+            last_position=448,
+        )
+        members, twins = [], []
+        for width, position in searches:
+            own = [free.pop() for _ in range(width)]
+            rows.live[own], rows.position[own] = 1, position
+            for field, limit in ((rows.ancestry, width), (rows.tokens, 50)):
+                field[own] = torch.randint(limit, field[own].shape, device=device).int()
+            cross = randn(LAYERS, 2, HEADS, frames, 64)
+            cache = randn(LAYERS, 2, HEADS, width, 192, 64)
+            members.append(Member(tuple(own), position + 1, cross, cache, rules))
+            twins.append(
+                Member(tuple(own), position + 1, cross.float(), cache.float().clone(), rules)
+            )
+
+        batch, twin = (Batch(each, rows, prefill=prefill) for each in (members, twins))
+        twin.bind(twin.shape, twin.table(twin.shape).to(device))
+        shape = (
+            batch.shape
+            if prefill
+            else BatchShape(batch.shape.queries + 2, batch.shape.tiles + 1, 1)
+        )
+        batch.bind(shape, batch.table(shape).to(device))
+        return batch, twin
+
+    return make
+
+
+STEP = [(1, 0), (3, 150), (1, 33)]
+PREFILL = [(1, 0), (3, 36)]
+
+
+@pytest.mark.parametrize("prefill", [False, True])
+def test_embed(fused, make_batch, randn, assert_close, prefill):
+    batch, twin = make_batch(PREFILL if prefill else STEP, prefill=prefill)
+    tokens, positions = randn(50, 96), randn(448, 96)
+    expected = reference.embed(twin, tokens.float(), positions.float())
+    assert_close(fused.embed(batch, tokens, positions)[: len(expected)], expected)
+
+
+@pytest.mark.parametrize("prefill", [False, True])
+def test_self_attention_and_its_cache(any_size_gpu, make_batch, randn, assert_close, prefill):
+    batch, twin = make_batch(PREFILL if prefill else STEP, prefill=prefill)
+    qkv = randn(batch.shape.queries, 3 * STATE)
+    expected = reference.self_attention(qkv[: twin.shape.queries].float(), twin, layer=1)
+    assert_close(any_size_gpu.self_attention(qkv, batch, layer=1)[: len(expected)], expected)
+    for member, oracle in zip(batch.members, twin.members, strict=True):
+        assert torch.equal(member.self_cache.float(), oracle.self_cache)
+
+
+@pytest.mark.parametrize(("searches", "prefill"), [([(5, 3), (18, 3)], False), (PREFILL, True)])
+def test_cross_attention(any_size_gpu, make_batch, randn, assert_close, searches, prefill):
+    batch, twin = make_batch(searches, prefill=prefill, frames=601)
+    for layer in range(LAYERS):
+        q = 2 * randn(batch.shape.queries, STATE)
+        expected = reference.cross_attention(q[: twin.shape.queries].float(), twin, layer)
+        assert_close(any_size_gpu.cross_attention(q, batch, layer)[: len(expected)], expected)

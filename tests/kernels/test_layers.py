@@ -1,0 +1,136 @@
+import pytest
+import torch
+import torch.nn.functional as F
+
+from whisper_gpu_kernels import reference
+from whisper_gpu_kernels.caches import CacheLayout
+from whisper_gpu_kernels.weights import fold_norm
+
+
+def floats(*tensors):
+    return [tensor.float().clone() for tensor in tensors]
+
+
+@pytest.mark.parametrize("shape", [(3, 77), (2, 5, 1280)])
+def test_layer_norm(fused, randn, assert_close, shape):
+    x, weight, bias = randn(*shape) + 30, randn(shape[-1]), randn(shape[-1])
+    assert_close(fused.layer_norm(x), reference.layer_norm(x.float()))
+    assert_close(fused.layer_norm(x, weight, bias), reference.layer_norm(*floats(x, weight, bias)))
+
+
+def test_layer_norm_adds_into_the_residual(fused, randn, assert_close):
+    x, residual = randn(7, 384), randn(7, 384)
+    total = residual.float() + x
+    assert_close(fused.layer_norm(x, residual=residual), reference.layer_norm(total))
+    assert_close(residual, total)
+
+
+LINEAR_SHAPES = [
+    (1, 384, 37),
+    (1, 77, 37),
+    (5, 1280, 37),
+    (13, 384, 70),
+    (13, 3072, 70),
+    (67, 200, 129),
+    (131, 3072, 70),
+    (1300, 200, 264),
+]
+
+
+@pytest.mark.parametrize(("rows", "inputs", "outputs"), LINEAR_SHAPES)
+def test_linear_after_a_norm_with_gelu(fused, randn, assert_close, dtype, rows, inputs, outputs):
+    x, weight, bias = 3 * randn(rows, inputs) + 1, randn(outputs, inputs) / 16, randn(outputs)
+    gain, shift = randn(inputs), randn(inputs)
+    normed = F.layer_norm(x.float(), (inputs,), *floats(gain, shift))
+    expected = F.gelu(F.linear(normed, *floats(weight, bias)))
+    folded = fold_norm(weight, bias, gain, shift)
+    assert_close(reference.linear(x.float(), *folded, normalize=True, gelu=True), expected)
+    rounded = [part.to(dtype) for part in folded]
+    assert_close(fused.linear(x, *rounded, normalize=True, gelu=True), expected)
+
+
+@pytest.mark.parametrize(("rows", "inputs", "outputs"), LINEAR_SHAPES)
+def test_linear_adds_into_the_residual(fused, randn, assert_close, rows, inputs, outputs):
+    x, weight, bias = randn(rows, inputs), randn(outputs, inputs) / 16, randn(outputs)
+    residual = randn(rows, outputs)
+    expected = residual.float()
+    for _ in range(2):  # the second launch finds the counters as the first left them
+        expected = reference.linear(*floats(x, weight, bias), residual=expected.clone())
+        assert fused.linear(x, weight, bias, residual=residual) is residual
+        assert_close(residual, expected)
+
+
+def test_gelu_is_exact_far_from_zero(fused, device):
+    x = torch.cat([torch.linspace(-9, 9, 301), torch.tensor([-6e4, -100.0, 100.0, 6e4])]).to(device)
+    actual = fused.linear(x.new_zeros(1, 16), x.new_zeros(len(x), 16), x, gelu=True)[0]
+    torch.testing.assert_close(actual.double(), F.gelu(x.double()), atol=1e-6, rtol=1e-6)
+
+
+@pytest.mark.parametrize("rows", [1, 5, 13, 70])
+def test_logits(fused, randn, assert_close, rows):
+    x, embedding = randn(rows, 384), randn(131, 384)
+    logits = fused.logits(x, embedding)
+    assert logits.dtype == torch.float32
+    assert_close(logits, reference.logits(*floats(x, embedding)))
+
+
+@pytest.mark.parametrize(("inputs", "stride"), [(80, 1), (37, 2)])
+def test_conv_gelu(fused, randn, assert_close, inputs, stride):
+    x, weight, bias = randn(2, 261, inputs), randn(70, 3, inputs) / 16, randn(70)
+    expected = F.gelu(F.conv1d(*floats(x.mT.cpu(), weight.mT.cpu(), bias.cpu()), stride, 1)).mT
+    expected = expected.to(x.device)
+    assert_close(reference.conv_gelu(*floats(x, weight, bias), stride), expected)
+    assert_close(fused.conv_gelu(x, weight, bias, stride), expected)
+    positions = randn(*expected.shape[1:])
+    assert_close(fused.conv_gelu(x, weight, bias, stride, positions), expected + positions)
+
+
+@pytest.mark.parametrize("frames", [37, 256, 301])
+def test_encoder_attention(fused, randn, assert_close, frames):
+    qkv = 2 * randn(2, frames, 3 * 128)
+    assert_close(fused.encoder_attention(qkv), reference.encoder_attention(qkv.float()))
+
+
+def test_fill_cross_caches(fused, randn, assert_close, device, dtype):
+    audio, weight, bias = randn(3, 101, 192), randn(4 * 192, 192) / 16, randn(4 * 192)
+    caches = [CacheLayout(2, 3, 101, dtype, device).cross_cache().fill_(torch.nan) for _ in audio]
+    expected = floats(*caches)
+    addresses = torch.tensor([cache.data_ptr() for cache in caches], device=device)
+    fused.fill_cross_caches(audio, weight, bias, caches, addresses)
+    reference.fill_cross_caches(*floats(audio, weight, bias), expected, addresses)
+    assert_close(torch.stack(caches), torch.stack(expected))
+
+
+def test_lstm_matches_torch_and_keeps_its_state(fused, device):
+    torch.manual_seed(0)
+    oracle = torch.nn.LSTM(20, 128, batch_first=True).requires_grad_(False)
+    x, start = torch.randn(3, 9, 20), torch.randn(3, 2, 128) / 2
+    gates = F.linear(x, oracle.weight_ih_l0, oracle.bias_ih_l0 + oracle.bias_hh_l0)
+    lengths = torch.tensor([9, 0, 4], dtype=torch.int32)
+    expected, expected_state = torch.zeros(3, 9, 128), start.clone()
+    for index in (0, 2):
+        expected[index, : lengths[index]], after = oracle(
+            x[index, : lengths[index]], start[index, :, None].unbind()
+        )
+        expected_state[index] = torch.cat(after)
+
+    for ops, tolerance in ((reference, 1e-5), (fused, 1e-3)):
+        arguments = [
+            each.to(device, copy=True) for each in (gates, oracle.weight_hh_l0, lengths, start)
+        ]
+        torch.testing.assert_close(ops.lstm(*arguments).cpu(), expected, atol=tolerance, rtol=0)
+        torch.testing.assert_close(arguments[-1].cpu(), expected_state, atol=tolerance, rtol=0)
+
+
+def test_warp_time_matches_openai_whisper(fused, device):
+    from whisper.timing import dtw_cpu, median_filter
+
+    torch.manual_seed(0)
+    weights = [torch.randn(shape) for shape in [(3, 7, 301), (1, 1, 9), (2, 5, 3), (2, 4, 1)]]
+    expected = []
+    for heads in weights:
+        tokens, frames = dtw_cpu.py_func(-median_filter(heads, 7).mean(dim=0).double().numpy())
+        expected += [frames[tokens == token][0] for token in range(heads.shape[1])]
+    weights = [heads.to(device) for heads in weights]
+    assert reference.warp_time(weights).tolist() == expected
+    assert fused.warp_time(weights).tolist() == expected

@@ -1,0 +1,6 @@
+"""Continuous batching of windows from any number of recordings and callers, on one device."""
+
+from .engine import Engine
+from .window import Alignment, Window
+
+__all__ = ["Alignment", "Engine", "Window"]

@@ -1,0 +1,200 @@
+"""The loop that keeps the device busy: encode what has arrived, prefill it, and step everything."""
+
+import asyncio
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+
+from whisper_gpu_kernels.batch import Member
+from whisper_gpu_kernels.rows import rows_of
+
+from ..errors import DeviceError
+from ..search.history import History
+from ..search.request import Hypothesis
+from ..search.start import RuleBook
+from .budget import Budget, cache_positions
+from .requests import Align, Decode, Detect, Job, Request, Slot
+from .runner import Runner
+from .scheduler import Scheduler
+from .transfers import Transfers
+
+STEPS_PER_LOOK = 4  # on a GPU: steps between two copies of the rows to the host
+SETTLING_TURNS = (
+    3  # of the event loop, for a reply to reach its caller and the next request to come
+)
+
+R = TypeVar("R", bound=Request)
+
+
+@dataclass
+class Running:
+    member: Member
+    history: History
+    steps_left: int
+    no_speech_probs: asyncio.Future[np.ndarray]  # of the whole prefill that it was part of
+    index: int
+
+
+class Batcher:
+    def __init__(self, runner: Runner, budget: Budget, transfers: Transfers) -> None:
+        self.rule_book = RuleBook(runner.tokenizer, runner.config.n_text_ctx, runner.layout.device)
+        self._runner = runner
+        self._scheduler = Scheduler(budget)
+        self._fetch = transfers.fetch
+        self._prefill_tokens = budget.encoder_windows * runner.config.n_audio_ctx // 2
+        self._on_gpu = runner.layout.device.type == "cuda"
+        self._admitted: list[Job] = []
+        self._running: dict[Job, Running] = {}
+        self._looks: deque[tuple[list[Job], asyncio.Future[np.ndarray]]] = deque()
+        self._changed = asyncio.Event()
+
+    def open(self, slot: Slot) -> None:
+        self._scheduler.queue_slot(slot)
+        self._changed.set()
+
+    def close(self, slot: Slot) -> None:
+        self._scheduler.release_slot(slot)
+        slot.cross_cache = None
+        self._changed.set()
+
+    async def run(self, job: Job) -> Any:
+        self._scheduler.queue_job(job)
+        self._changed.set()
+        try:
+            return await job.reply
+        finally:
+            self._scheduler.release_job(job)
+            if self._running.pop(job, None):
+                self._runner.forget_batch()
+            self._changed.set()
+
+    async def serve(self) -> None:
+        while True:
+            if not self._running:
+                await self._changed.wait()
+            for _ in range(SETTLING_TURNS):
+                await asyncio.sleep(0)
+            self._changed.clear()
+            self._admitted += self._scheduler.admit_jobs()
+            if slots := self._scheduler.admit_slots():
+                self._encode(slots)
+                self._changed.set()
+                continue  # fill the batch first: a step costs much the same for one window more
+            self._prefill()
+            with _failing(self._running):
+                await self._step()
+
+    def _encode(self, slots: list[Slot]) -> None:
+        mels = {}
+        for slot in _awaited(slots):
+            with _failing([slot]):
+                mels[slot] = slot.mel()
+        if mels:
+            with _failing(mels):
+                for slot, cache in zip(mels, self._runner.encode(list(mels.values())), strict=True):
+                    slot.cross_cache = cache
+                    slot.answer(None)
+
+    def _prefill(self) -> None:
+        jobs, self._admitted = _awaited(self._admitted), []
+        for kind, begin in ((Detect, self._detect), (Align, self._align), (Decode, self._decode)):
+            for group in _passes([job for job in jobs if type(job) is kind], self._prefill_tokens):
+                with _failing(group):
+                    begin(group, [self._member(job) for job in group])
+
+    def _member(self, job: Job) -> Member:
+        assert job.slot.cross_cache is not None
+        cache = rules = None
+        if job.positions:
+            cache = self._runner.layout.self_cache(job.search.width, cache_positions(job.positions))
+            rules = self.rule_book.rules(job.search)
+        return Member(job.rows, len(job.search.prompt), job.slot.cross_cache, cache, rules)
+
+    def _detect(self, jobs: Sequence[Job], members: Sequence[Member]) -> None:
+        logits = self._runner.start(members, [job.search for job in jobs])
+        first, count = self._runner.tokenizer.sot + 1, len(self._runner.tokenizer.languages)
+        probabilities = self._fetch(logits[:, first : first + count].softmax(dim=-1))
+        for index, job in enumerate(jobs):
+            job.answer((probabilities, index))
+
+    def _align(self, jobs: Sequence[Job], members: Sequence[Member]) -> None:
+        aligns = [job for job in jobs if isinstance(job, Align)]
+        searches = [job.search for job in aligns]
+        skipped, frames = [job.skipped for job in aligns], [job.frames for job in aligns]
+        starts, probabilities = map(
+            self._fetch, self._runner.align(members, searches, skipped, frames)
+        )
+        first_start = first_query = 0
+        for job in aligns:
+            job.answer((starts, first_start, probabilities, first_query + job.skipped))
+            first_start += len(job.search.prompt) - job.skipped - 1
+            first_query += len(job.search.prompt)
+
+    def _decode(self, jobs: Sequence[Job], members: Sequence[Member]) -> None:
+        logits = self._runner.start(members, [job.search for job in jobs])
+        no_speech = self._fetch(logits.softmax(dim=-1)[:, self._runner.tokenizer.no_speech])
+        for index, (job, member) in enumerate(zip(jobs, members, strict=True)):
+            steps = job.positions + 1 - member.prompt_length
+            self._running[job] = Running(
+                member, History(job.search, job.rows), steps, no_speech, index
+            )
+
+    async def _step(self) -> None:
+        """On a GPU, queue more steps before looking at the last ones, so that it never waits."""
+        stepped = self._queue_steps()
+        while len(self._looks) > (1 if stepped and self._on_gpu else 0):
+            jobs, table = self._looks.popleft()
+            rows = rows_of(await table)
+            for job in jobs:
+                if running := self._running.get(job):
+                    no_speech_prob = float((await running.no_speech_probs)[running.index])
+                    with _failing([job]):
+                        if best := running.history.winner(rows):
+                            tokens = running.history.tokens(rows, best)
+                            job.answer(Hypothesis(tokens, best.score, no_speech_prob, best.ending))
+
+    def _queue_steps(self) -> bool:
+        jobs = [job for job in _awaited(self._running) if self._running[job].steps_left > 0]
+        if not jobs:
+            return False
+        running = [self._running[job] for job in jobs]
+        count = min(STEPS_PER_LOOK if self._on_gpu else 1, max(each.steps_left for each in running))
+        self._runner.step([each.member for each in running], count)
+        for each in running:
+            each.steps_left -= count
+        used = 1 + max(job.rows[-1] for job in jobs)
+        self._looks.append((jobs, self._fetch(self._runner.table[:used])))
+        return True
+
+
+def _awaited(requests: Iterable[R]) -> list[R]:
+    return [request for request in requests if not request.reply.done()]
+
+
+def _passes(jobs: list[Job], max_tokens: int) -> Iterator[list[Job]]:
+    """Groups whose prompts together fit the scratch space."""
+    first = tokens = 0
+    for index, job in enumerate(jobs):
+        tokens += len(job.search.prompt)
+        if tokens > max_tokens:
+            yield jobs[first:index]
+            first, tokens = index, len(job.search.prompt)
+    if jobs:
+        yield jobs[first:]
+
+
+@contextmanager
+def _failing(requests: Iterable[Request]) -> Iterator[None]:
+    """An error belongs to the callers whose work raised it; the engine goes on for the others."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, torch.OutOfMemoryError):
+            error = DeviceError("the GPU ran out of memory; lower batch_size or set max_memory")
+        for request in requests:
+            request.fail(error)

@@ -1,0 +1,92 @@
+"""How the device's memory is shared between weights, scratch space and caches."""
+
+from dataclasses import dataclass
+
+import torch
+
+from whisper_gpu_kernels.caches import CacheLayout
+
+from ..errors import DeviceError
+from ..model.config import ModelConfig
+from ..search.request import MAX_WIDTH
+
+GPU_WINDOWS = 128  # past this a step is all cross-attention, and a larger batch gains nothing
+CPU_WINDOWS = 16
+CPU_CACHE_BYTES = 2 << 30
+ENCODER_WINDOWS = 16  # in one pass; enough to hide the last, partial wave of tiles
+USUAL_WIDTH = 5
+CACHE_GRAIN = 64  # positions; a few sizes of block keep the allocator from fragmenting
+USABLE = 0.92  # of the limit; the rest goes to the allocator's rounding
+
+
+@dataclass(frozen=True)
+class Budget:
+    cache_bytes: int
+    slot_bytes: int
+    position_bytes: int
+    row_scratch_bytes: int  # logits, which the graphs of several batch sizes each hold
+    max_positions: int
+    max_windows: int
+    encoder_windows: int
+
+    @property
+    def max_rows(self) -> int:
+        return max(self.max_windows * USUAL_WIDTH, MAX_WIDTH)
+
+    def search_bytes(self, width: int, positions: int) -> int:
+        return width * (cache_positions(positions) * self.position_bytes + self.row_scratch_bytes)
+
+
+def cache_positions(needed: int) -> int:
+    return -(-needed // CACHE_GRAIN) * CACHE_GRAIN
+
+
+def weight_bytes(config: ModelConfig, dtype: torch.dtype) -> int:
+    state = config.n_state
+    matrices = 3 + 12 * config.n_audio_layer + 16 * config.n_text_layer
+    vectors = config.n_vocab + config.n_audio_ctx + config.n_text_ctx + 3 * config.n_mels
+    return (matrices * state + vectors) * state * dtype.itemsize
+
+
+def plan(
+    config: ModelConfig, layout: CacheLayout, batch_size: int | None, max_memory: int | None
+) -> Budget:
+    """Made before the weights are loaded, so that a model that cannot fit is refused at once."""
+    weights = weight_bytes(config, layout.dtype)
+    slot = config.n_audio_ctx * layout.position_bytes
+    row_scratch = 4 * config.n_vocab * torch.float32.itemsize
+    # The residual stream, its norm, the queries, keys and values, and the fourfold hidden layer.
+    window_scratch = 12 * config.n_audio_ctx * config.n_state * layout.dtype.itemsize
+    fixed_scratch = 3 * window_scratch + (128 << 20)  # the encoder's graphs; log-mel; alignment
+    one_search = USUAL_WIDTH * (config.n_text_ctx * layout.position_bytes + row_scratch)
+    least = weights + fixed_scratch + window_scratch + slot + one_search
+
+    on_gpu = layout.device.type == "cuda"
+    if on_gpu:
+        free = _free_bytes(layout.device)
+        limit = min(free, max_memory or free)
+    else:
+        limit = max_memory or int(least / USABLE) + CPU_CACHE_BYTES
+    spare = int(limit * USABLE) - least
+    if spare < 0:
+        raise DeviceError(
+            f"this model needs {least / USABLE / 1e9:.1f} GB and {limit / 1e9:.1f} GB is available; "
+            "choose a smaller model, or raise max_memory if you set it"
+        )
+
+    windows = min(batch_size or (GPU_WINDOWS if on_gpu else CPU_WINDOWS), 1 + spare // slot)
+    encoded = min(windows, ENCODER_WINDOWS, 1 + spare // (6 * window_scratch)) if on_gpu else 1
+    return Budget(
+        cache_bytes=spare - (encoded - 1) * window_scratch + slot + one_search,
+        slot_bytes=slot,
+        position_bytes=layout.position_bytes,
+        row_scratch_bytes=row_scratch,
+        max_positions=config.n_text_ctx,
+        max_windows=windows,
+        encoder_windows=encoded,
+    )
+
+
+def _free_bytes(device: torch.device) -> int:
+    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(device)[0] + cached

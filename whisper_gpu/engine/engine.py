@@ -1,0 +1,125 @@
+"""A model on a device, and the one thread that gives that device work."""
+
+import asyncio
+import threading
+from collections.abc import AsyncIterator, Callable, Coroutine
+from concurrent.futures import Future
+from contextlib import ExitStack, asynccontextmanager
+from functools import partial
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+from whisper_gpu_kernels import for_device
+from whisper_gpu_kernels.caches import CacheLayout
+
+from ..errors import ModelError
+from ..model.checkpoints import Checkpoint
+from .batcher import Batcher
+from .budget import USUAL_WIDTH, plan
+from .rehearsal import rehearse
+from .requests import Slot
+from .runner import Runner
+from .transfers import Transfers
+from .window import Window
+
+T = TypeVar("T")
+
+
+class Engine:
+    """Callers `submit` coroutines, which run on the engine's thread and must never block it.
+
+    There they open windows, and the work of all open windows is batched together.
+    """
+
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        device: torch.device,
+        dtype: torch.dtype,
+        batch_size: int | None = None,
+        max_memory: int | None = None,
+    ) -> None:
+        if device.type == "cuda" and device.index is None:
+            device = torch.device("cuda", torch.cuda.current_device())
+        self.name, self.tokenizer = checkpoint.name, checkpoint.tokenizer
+        self.config = config = checkpoint.config
+        self.device, self.dtype = device, dtype
+        layout = CacheLayout(config.n_text_layer, config.n_head, config.n_audio_ctx, dtype, device)
+        self._budget = plan(config, layout, batch_size, max_memory)
+        self.capacity = self._budget.max_windows
+        self._transfers = Transfers(device)
+        self.upload, self.fetch = self._transfers.upload, self._transfers.fetch
+
+        self._lock = threading.Lock()
+        self._closed = False
+        self._loop = asyncio.new_event_loop()
+        self._stop = asyncio.Event()
+        self._thread = threading.Thread(target=self._work, name="whisper-gpu-engine", daemon=True)
+        self._thread.start()
+        try:
+            self.submit(self._load(checkpoint, layout)).result()
+        except Exception:
+            self.close()
+            raise
+
+    def submit(self, coroutine: Coroutine[Any, Any, T]) -> Future[T]:
+        """From any thread. Cancelling the future cancels the coroutine, which frees its windows."""
+        with self._lock:
+            if self._closed:
+                coroutine.close()
+                raise ModelError("this model has been closed; load it again")
+            return asyncio.run_coroutine_threadsafe(coroutine, self._loop)
+
+    @asynccontextmanager
+    async def window(
+        self, mel: Callable[[], Tensor], max_width: int = USUAL_WIDTH, priority: int = 0
+    ) -> AsyncIterator[Window]:
+        """Wait for a slot, then encode the (n_mels, 3000) tensor that `mel` gives.
+
+        Lower priorities go first. Never wait for a second window while holding one: there may be
+        only one slot.
+        """
+        slot = Slot(mel=mel, max_width=max_width, priority=priority)
+        self._batcher.open(slot)
+        try:
+            await slot.reply
+            yield Window(slot, self._batcher, self.tokenizer, self.config)
+        finally:
+            self._batcher.close(slot)
+
+    def close(self) -> None:
+        """Cancel whatever is running, and return the memory."""
+        with self._lock:
+            if not self._closed:
+                self._closed = True
+                self._loop.call_soon_threadsafe(self._stop.set)
+        if threading.current_thread() is not self._thread:
+            self._thread.join()
+
+    async def _load(self, checkpoint: Checkpoint, layout: CacheLayout) -> None:
+        ops = for_device(self.device)
+        self.runner = runner = Runner(
+            checkpoint, layout, ops, self._budget.max_rows, self._transfers
+        )
+        config, precision = self.config, str(self.dtype).removeprefix("torch.")
+        shape = f"width {config.n_state}, {config.n_mels} mel bins, {config.n_vocab} tokens"
+        ops.prepare(f"a {precision} model ({shape})", partial(rehearse, runner))
+        torch.cuda.empty_cache()  # the temporaries of loading
+        self._batcher = Batcher(runner, self._budget, self._transfers)
+        self._serving = asyncio.create_task(self._batcher.serve())
+
+    def _work(self) -> None:
+        with ExitStack() as stack:
+            stack.enter_context(torch.inference_mode())
+            if self.device.type == "cuda":
+                torch.cuda.set_device(self.device)
+                stack.enter_context(torch.cuda.stream(torch.cuda.Stream(self.device)))
+            stack.enter_context(asyncio.Runner(loop_factory=lambda: self._loop)).run(
+                self._stop.wait()
+            )
+        self._transfers.close()
+        for holder in ("runner", "_batcher", "_serving"):
+            vars(self).pop(holder, None)
+        torch.cuda.empty_cache()

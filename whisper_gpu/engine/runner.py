@@ -1,0 +1,133 @@
+"""The passes over the model. Everything here queues work on the device, and nothing waits for it."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from whisper_gpu_kernels import Operations
+from whisper_gpu_kernels.batch import Batch, BatchShape, Member, Vocabulary
+from whisper_gpu_kernels.caches import CacheLayout
+from whisper_gpu_kernels.rows import row_table, rows_of
+
+from ..model.alignment import Aligner
+from ..model.checkpoints import Checkpoint
+from ..model.decoder import Decoder
+from ..model.encoder import Encoder
+from ..model.weights import Weights
+from ..search.request import Search
+from ..search.start import starting_rows
+from .graphs import Graphs, bucket
+from .transfers import Transfers
+
+GRAPHED_ENCODER_WINDOWS = 2  # a larger pass takes the GPU longer than Python takes to launch it
+
+
+class Runner:
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        layout: CacheLayout,
+        ops: Operations,
+        max_rows: int,
+        transfers: Transfers,
+    ) -> None:
+        self.config, self.tokenizer = config, tokenizer = checkpoint.config, checkpoint.tokenizer
+        self.layout = layout
+        self.ops = ops
+        weights = Weights(checkpoint.read, layout.device, layout.dtype)
+        self.encoder = Encoder.load(weights.under("encoder"), config, self.ops)
+        self.decoder = Decoder.load(weights.under("decoder"), config, self.ops)
+        self.vocabulary = Vocabulary(
+            config.n_vocab, tokenizer.blank, tokenizer.eot, tokenizer.timestamp_begin
+        )
+        self.table = row_table(1 + max_rows, layout.device)
+        self.rows = rows_of(self.table)
+        self._aligner = Aligner(self.decoder, config.alignment_heads, tokenizer.eot)
+        self._upload = transfers.upload
+        self._graphs = Graphs() if layout.device.type == "cuda" else None
+        # What graphs read must stay at one address.
+        self._encoder_inputs: dict[int, tuple[Tensor, Tensor]] = {}
+        self._step_tables: dict[BatchShape, Tensor] = {}
+        self._stepping: Batch | None = None
+
+    def encode(self, mels: Sequence[Tensor]) -> list[Tensor]:
+        """The cross cache of each (n_mels, 3000) window."""
+        count = len(mels)
+        graphs = self._graphs if count <= GRAPHED_ENCODER_WINDOWS else None
+        mel, addresses = self._encoder_inputs.get(count) or (
+            mels[0].new_empty(count, *mels[0].mT.shape, dtype=self.layout.dtype),
+            mels[0].new_empty(count, dtype=torch.int64),
+        )
+        caches = [self.layout.cross_cache() for _ in mels]
+        mel.copy_(torch.stack(list(mels)).mT)
+        self._upload(np.array([cache.data_ptr() for cache in caches]), into=addresses)
+
+        def work() -> None:
+            self.decoder.remember(self.encoder(mel), caches, addresses)
+
+        if graphs:
+            self._encoder_inputs[count] = mel, addresses
+            graphs.run(count, work)
+        else:
+            work()
+        return caches
+
+    def start(self, members: Sequence[Member], searches: Sequence[Search]) -> Tensor:
+        """Prefill the prompts. Returns the unfiltered logits at each one's `sot`."""
+        batch = self.prefill_batch(members, searches)
+        sot = self.tokenizer.sot
+        at = [
+            span.start + each.prompt.index(sot)
+            for span, each in zip(batch.spans, searches, strict=True)
+        ]
+        return self.decoder.logits(self.decoder(batch)[self._upload(np.array(at))])
+
+    def align(
+        self,
+        members: Sequence[Member],
+        searches: Sequence[Search],
+        skipped: Sequence[int],
+        frames: Sequence[int],
+    ) -> tuple[Tensor, Tensor]:
+        following = np.roll(np.concatenate([search.prompt for search in searches]), -1)
+        batch = self.prefill_batch(members, searches)
+        return self._aligner(batch, self._upload(following), skipped, frames)
+
+    def step(self, members: Sequence[Member], count: int) -> None:
+        """Advance every live row of `members` by `count` tokens."""
+        if self._stepping is None or self._stepping.members != members:
+            self._stepping = self.step_batch(members)
+        work = partial(self._step, self._stepping)
+        for _ in range(count):
+            if self._graphs:
+                self._graphs.run(self._stepping.shape, work)
+            else:
+                work()
+
+    def forget_batch(self) -> None:
+        """Let go of the caches that the last step used."""
+        self._stepping = None
+
+    def prefill_batch(self, members: Sequence[Member], searches: Sequence[Search]) -> Batch:
+        own = self._upload(np.concatenate([member.rows for member in members]))
+        self.table.index_copy_(0, own, self._upload(starting_rows(searches)))
+        batch = Batch(members, self.rows, prefill=True)
+        batch.bind(batch.shape, self._upload(batch.table(batch.shape)))
+        return batch
+
+    def _step(self, batch: Batch) -> None:
+        self.ops.choose_tokens(self.decoder.logits(self.decoder(batch)), batch, self.vocabulary)
+
+    def step_batch(self, members: Sequence[Member]) -> Batch:
+        batch = Batch(members, self.rows, prefill=False)
+        shape = batch.shape
+        if self._graphs:
+            shape = shape._replace(queries=bucket(shape.queries), tiles=bucket(shape.tiles))
+        table = self._upload(batch.table(shape), into=self._step_tables.get(shape))
+        if self._graphs:
+            self._step_tables[shape] = table
+        batch.bind(shape, table)
+        return batch

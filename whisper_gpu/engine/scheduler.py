@@ -1,0 +1,95 @@
+"""Who runs next. Counts slots, rows and bytes, and touches no tensor."""
+
+import bisect
+import heapq
+
+from ..errors import DeviceError
+from .budget import Budget
+from .requests import Job, Slot
+
+
+class Scheduler:
+    def __init__(self, budget: Budget) -> None:
+        self._budget = budget
+        self._waiting_slots: list[Slot] = []
+        self._waiting_jobs: list[Job] = []
+        self._slots: set[Slot] = set()
+        self._jobs: set[Job] = set()
+        self._free_rows = list(range(1, budget.max_rows + 1))  # a heap; row 0 is the idle one
+        self._free_bytes = budget.cache_bytes
+        self._latest_job_bytes = 0  # the best guess at what the next window's search will take
+
+    def queue_slot(self, slot: Slot) -> None:
+        needed = self._budget.slot_bytes + self._widest_search_bytes(slot)
+        if needed > self._budget.cache_bytes:
+            raise DeviceError(
+                f"a search {slot.max_width} wide needs {needed / 1e9:.1f} GB beside the model and "
+                f"{self._budget.cache_bytes / 1e9:.1f} GB is available; lower beam_size and best_of"
+            )
+        bisect.insort(self._waiting_slots, slot, key=lambda each: each.priority)
+
+    def queue_job(self, job: Job) -> None:
+        bisect.insort(self._waiting_jobs, job, key=lambda each: each.slot.priority)
+
+    def admit_slots(self) -> list[Slot]:
+        """Windows for one encoder pass. Those already open get their rows first."""
+        admitted: list[Slot] = []
+        while (
+            self._waiting_slots
+            and not self._waiting_jobs
+            and len(admitted) < self._budget.encoder_windows
+            and self._has_room(self._waiting_slots[0], len(admitted))
+        ):
+            admitted.append(self._waiting_slots.pop(0))
+            self._slots.add(admitted[-1])
+            self._free_bytes -= self._budget.slot_bytes
+        return admitted
+
+    def admit_jobs(self) -> list[Job]:
+        admitted: list[Job] = []
+        while self._waiting_jobs:
+            job = self._waiting_jobs[0]
+            needed = self._job_bytes(job)
+            if needed > self._free_bytes or job.search.width > len(self._free_rows):
+                break
+            job.rows = tuple(heapq.heappop(self._free_rows) for _ in range(job.search.width))
+            self._free_bytes -= needed
+            if job.positions:
+                self._latest_job_bytes = needed
+            self._jobs.add(job)
+            admitted.append(self._waiting_jobs.pop(0))
+        return admitted
+
+    def release_slot(self, slot: Slot) -> None:
+        if slot in self._slots:
+            self._slots.remove(slot)
+            self._free_bytes += self._budget.slot_bytes
+        elif slot in self._waiting_slots:
+            self._waiting_slots.remove(slot)
+
+    def release_job(self, job: Job) -> None:
+        if job in self._jobs:
+            self._jobs.remove(job)
+            self._free_bytes += self._job_bytes(job)
+            for row in job.rows:
+                heapq.heappush(self._free_rows, row)
+        elif job in self._waiting_jobs:
+            self._waiting_jobs.remove(job)
+
+    def _has_room(self, slot: Slot, just_admitted: int) -> bool:
+        budget = self._budget
+        if not self._slots:
+            return True
+        expected = budget.slot_bytes + (just_admitted + 1) * self._latest_job_bytes
+        if len(self._slots) >= budget.max_windows or expected > self._free_bytes:
+            return False
+        # Slots must leave room for any one search, or they could all wait for each other for ever.
+        widest = max(slot, *self._slots, key=lambda each: each.max_width)
+        left = budget.cache_bytes - (len(self._slots) + 1) * budget.slot_bytes
+        return left >= self._widest_search_bytes(widest)
+
+    def _widest_search_bytes(self, slot: Slot) -> int:
+        return self._budget.search_bytes(slot.max_width, self._budget.max_positions)
+
+    def _job_bytes(self, job: Job) -> int:
+        return self._budget.search_bytes(job.search.width, job.positions)

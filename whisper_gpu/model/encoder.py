@@ -1,0 +1,49 @@
+"""From log-mel to the audio features that the decoder attends to."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from whisper_gpu_kernels import Operations
+
+from .blocks import Attention, FeedForward
+from .config import ModelConfig
+from .weights import Affine, Weights
+
+
+@dataclass(frozen=True)
+class Encoder:
+    ops: Operations
+    conv1: Affine
+    conv2: Affine
+    positions: Tensor
+    layers: list[tuple[Attention, FeedForward]]
+    norm: Affine
+
+    @classmethod
+    def load(cls, weights: Weights, config: ModelConfig, ops: Operations) -> "Encoder":
+        layers = [weights.under(f"layers.{index}") for index in range(config.n_audio_layer)]
+        return cls(
+            ops,
+            weights.convolution("conv1"),
+            weights.convolution("conv2"),
+            weights.tensor("embed_positions.weight"),
+            [(Attention.load(each, "self_attn", "qkv"), FeedForward.load(each)) for each in layers],
+            weights.affine("layer_norm"),
+        )
+
+    def __call__(self, mel: Tensor) -> Tensor:
+        """(windows, 3000, n_mels) to (windows, 1500, n_state)"""
+        ops = self.ops
+        x = ops.conv_gelu(mel, *self.conv1, stride=1)
+        x = ops.conv_gelu(x, *self.conv2, stride=2, positions=self.positions)
+        windows = x.shape[:2]
+        x = x.flatten(0, 1)
+
+        def attend(qkv: Tensor) -> Tensor:
+            return ops.encoder_attention(qkv.unflatten(0, windows)).flatten(0, 1)
+
+        for attention, feed_forward in self.layers:
+            attention.add_to(x, ops, attend)
+            feed_forward.add_to(x, ops)
+        return ops.layer_norm(x, *self.norm).unflatten(0, windows)
