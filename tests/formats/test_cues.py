@@ -166,6 +166,21 @@ def test_wide_characters_count_double_and_marks_stay_attached():
     assert not any(line[0] in "、。」ょ" or line[-1] == "「" for line in lines)
 
 
+def test_japanese_breaks_after_a_particle():
+    segment = Segment(start=0, end=5, text="宇宙にある人工衛星は電波を受信して地上に中継します")
+    assert texts(transcript_of(segment), max_line_width=30) == [
+        "宇宙にある人工衛星は電波を\n受信して地上に中継します"
+    ]
+
+
+def test_a_full_cue_is_split_rather_than_wrapped_after_an_article():
+    text = "He slipped from the bed and went to the door, opened it slightly and listened."
+    assert texts(transcript_of(spoken(text))) == [
+        "He slipped from the bed\nand went to the door,",
+        "opened it slightly and listened.",
+    ]
+
+
 def test_a_word_wider_than_a_line_is_kept_whole():
     cues = texts(
         transcript_of(spoken("so extraordinarily odd")), max_line_width=8, max_line_count=1

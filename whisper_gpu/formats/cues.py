@@ -5,9 +5,11 @@ all the groupings that keep the layout's limits, dynamic programming finds the c
 """
 
 import math
+import re
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 from whisper_gpu.formats.layout import Layout
 from whisper_gpu.formats.text import milliseconds
@@ -17,10 +19,10 @@ from whisper_gpu.results import Transcript
 SILENCE = 1000  # milliseconds; a cue never spans a pause this long
 _CLEAR_PAUSE = 400  # a pause this long is as good a break as a comma
 
-# The costs of a break, by what comes before it.
+# The costs of a break, by where it falls.
 _AFTER_SENTENCE = 0.0
 _AFTER_CLAUSE = 2.0
-_AFTER_SEGMENT = 6.0
+_BETWEEN_PHRASES = 5.0
 _AFTER_WORD = 8.0
 _AFTER_CLINGING_WORD = 13.0
 _WITHOUT_SPACE = 13.0
@@ -30,6 +32,7 @@ _RUN_ON = 4.0  # for each sentence that ends inside it
 _FULL = 3.0  # times the square of the share of its room that it fills, which evens cues out
 _SCRAP = 3.0  # if it fills little of its room
 _FLASH = 20.0  # times the share of the shortest duration that the next cue denies it
+_BAD_WRAP = 0.7  # times how much worse than a break between phrases its last line break must be
 # The costs of a line.
 _LINE = 1000.0  # the fewest lines always win
 _LONG_LINE = 20.0  # times the square of the share of its width that it fills
@@ -37,10 +40,17 @@ _LONG_LINE = 20.0  # times the square of the share of its width that it fills
 _SENTENCE_MARKS = tuple(".!?…。\uff01\uff1f؟।॥။។")
 _CLAUSE_MARKS = tuple(",;:—\u2013、\uff0c\uff1b\uff1a،؛၊")
 _QUOTES = "\"'”\u2019» )]」』\uff09"
-_CLINGING_WORDS = frozenset(
-    "a an the of to in on at by for with from and or but my your his its our their i "  # noqa: SIM905
-    "mr. mrs. ms. dr. st. prof. mr mrs".split()
+# English words that should not end a line, and those that start one well.
+_CLINGING_WORD = re.compile(
+    r"an?|the|of|to|in|on|at|by|for|with|from|and|or|but|my|your|his|its|our|their|i"
+    r"|(mrs?|ms|dr|st|prof)\.?",
+    re.IGNORECASE,
 )
+_PHRASE_OPENER = re.compile(
+    r"and|or|but|that|which|who|when|where|while|how|if|because|as|to|in|at|for|with|from"
+)
+# Particles and endings are written in hiragana, and the next phrase seldom starts with it.
+_JAPANESE_PHRASE_EDGE = re.compile("[\u3041-\u309f][^\u3041-\u309f]")
 
 # Given where a group starts: each index before which it may stop, with the group's cost.
 _Choices = Callable[[int], Iterator[tuple[int, float]]]
@@ -68,16 +78,18 @@ def lay_out(transcript: Transcript, layout: Layout) -> list[Cue]:
 
 def _break_cost(unit: Unit, following: Unit) -> float:
     text = unit.text.rstrip(_QUOTES)
-    if text.lower() in _CLINGING_WORDS:
+    if _CLINGING_WORD.fullmatch(text):
         cost = _AFTER_CLINGING_WORD
     elif text.endswith(_SENTENCE_MARKS) and not following.text[0].islower():
         return _AFTER_SENTENCE
     elif text.endswith(_SENTENCE_MARKS + _CLAUSE_MARKS):
         cost = _AFTER_CLAUSE
-    elif unit.ends_segment:
-        cost = _AFTER_SEGMENT
+    elif unit.ends_segment or _PHRASE_OPENER.fullmatch(following.text):
+        cost = _BETWEEN_PHRASES
+    elif following.spaced or _JAPANESE_PHRASE_EDGE.match(unit.text[-1] + following.text):
+        cost = _AFTER_WORD
     else:
-        cost = _AFTER_WORD if following.spaced else _WITHOUT_SPACE
+        cost = _WITHOUT_SPACE
     pause = min((following.start - unit.end) / _CLEAR_PAUSE, 1)
     return cost - pause * (cost - _AFTER_CLAUSE + 1)
 
@@ -103,29 +115,42 @@ def _cue_choices(units: list[Unit], breaks: list[float], layout: Layout) -> _Cho
     longest, shortest = map(milliseconds, (layout.max_cue_duration, layout.min_cue_duration))
     room = max_width * max_lines
     next_starts = [unit.start for unit in units[1:]] + [math.inf]
+    earliest_wraps = _earliest_line_starts(units, max_width)
 
     def choices(first: int) -> Iterator[tuple[int, float]]:
         start = units[first].start
         lines, column, filled, cost = 1, -units[first].spaced, 0, _CUE
+        wrap = first  # the latest unit with which the last line can start
         for last in range(first, min(first + max_units, len(units))):
             unit = units[last]
             column += unit.spaced + unit.width
             if last > first:  # one unit always makes a cue, however wide or slow
                 if column > max_width:
-                    lines, column = lines + 1, unit.width
+                    lines, column, wrap = lines + 1, unit.width, last
                 if lines > max_lines or unit.end - start > longest:
                     return
             filled += unit.spaced + unit.width
             share, shown = filled / room, next_starts[last] - start
             shape = _SCRAP if share < 0.15 else _FULL * share * share
-            flash = _FLASH * (1 - shown / shortest) if shown < shortest else 0
-            yield last + 1, cost + shape + flash + breaks[last]
+            if shown < shortest:
+                shape += _FLASH * (1 - shown / shortest)
+            if lines > 1:
+                best_wrap = min(breaks[earliest_wraps[last] - 1 : wrap])
+                shape += _BAD_WRAP * max(best_wrap - _BETWEEN_PHRASES, 0)
+            yield last + 1, cost + shape + breaks[last]
             if next_starts[last] - unit.end >= SILENCE:
                 return
             if breaks[last] == _AFTER_SENTENCE:
                 cost += _RUN_ON
 
     return choices
+
+
+def _earliest_line_starts(units: list[Unit], max_width: float) -> list[int]:
+    """For each unit, the first unit of the longest line that can end with it."""
+    rights = list(accumulate(unit.spaced + unit.width for unit in units))
+    lefts = [right - unit.width for right, unit in zip(rights, units, strict=True)]
+    return [bisect_left(lefts, right - max_width, hi=i) for i, right in enumerate(rights)]
 
 
 def _break_lines(units: list[Unit], breaks: list[float], max_width: int | None) -> list[list[Unit]]:
