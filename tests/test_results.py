@@ -60,6 +60,13 @@ def test_survives_json_and_pickle(transcript):
     assert pickle.loads(pickle.dumps(transcript)) == transcript
 
 
+def test_whole_numbers_may_be_written_with_a_point(transcript):
+    assert (
+        Transcript.from_dict(json.loads(json.dumps(transcript.to_dict()), parse_int=float))
+        == transcript
+    )
+
+
 def test_to_dict_is_a_copy(transcript):
     transcript.to_dict()["segments"][0]["tokens"].clear()
     assert transcript.segments[0].tokens == [1, 2]

@@ -165,6 +165,8 @@ class _Reader:
             if default is _REQUIRED:
                 raise TranscriptError(f"{self._place}{key} is missing: is this a Whisper result?")
             return default
+        if kind is int and isinstance(value, float) and value.is_integer():
+            return int(value)  # JSON does not tell 1 from 1.0
         if isinstance(value, bool) or not isinstance(value, int | float if kind is float else kind):
             raise TranscriptError(f"{self._place}{key} must be {_KIND_NAMES[kind]}: {value!r:.40}")
         return float(value) if kind is float else value

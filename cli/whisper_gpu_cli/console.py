@@ -75,4 +75,5 @@ class Console(logging.Handler):
 
 
 def _about(file: str | None, message: str) -> str:
-    return message if file is None or message.startswith(f"{file}:") else f"{file}: {message}"
+    """The message, with the file's name in front unless it has it already."""
+    return message if file is None or f" {file}:" in message else f"{file}: {message}"
