@@ -1,8 +1,10 @@
 """Order, laziness and cancelling, on the real engine's loop with scripted recordings."""
 
 import asyncio
+import gc
 import itertools
 import threading
+import weakref
 from collections import defaultdict
 
 import pytest
@@ -177,3 +179,27 @@ def test_closing_a_model_ends_its_work_and_its_threads(device, script):
 
 def test_a_stream_keeps_its_model_alive(device, script):
     assert load_model("tiny", device).stream("quick").result().text == "quick"
+
+
+def test_inputs_and_models_are_freed_without_the_cycle_collector(device, monkeypatch):
+    class Name(str):
+        pass
+
+    monkeypatch.setattr(jobs, "transcribe_recording", lambda *_, **__: asyncio.sleep(0))
+    alive = weakref.WeakSet()
+
+    def inputs():
+        for number in range(50):
+            alive.add(name := Name(number))
+            yield name
+
+    before = set(threading.enumerate())
+    gc.disable()
+    try:
+        outcomes = load_model("tiny", device).transcribe_many(inputs())
+        assert sum(outcome.error is None for outcome in outcomes) == 50
+        del outcomes
+        assert not alive
+        assert set(threading.enumerate()) <= before
+    finally:
+        gc.enable()

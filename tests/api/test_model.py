@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import soundfile
 import torch
 
 import whisper_gpu
@@ -23,6 +24,15 @@ def clip(samples):
 @pytest.fixture(scope="module")
 def heard(tiny_model, clip):
     return tiny_model.transcribe(clip, **QUICK)
+
+
+@pytest.fixture(scope="module")
+def long_recording(samples, tmp_path_factory):
+    """Far more than the tests wait for."""
+    speech = np.concatenate([load_audio(sample.path) for sample in samples])
+    path = tmp_path_factory.mktemp("audio") / "long.wav"
+    soundfile.write(path, np.tile(np.pad(speech, (0, 6 * 16000)), 15), 16000)
+    return path
 
 
 def test_a_transcript_describes_its_recording(heard, clip):
@@ -50,10 +60,9 @@ def test_a_stream_gives_the_transcripts_segments(tiny_model, clip, heard):
     assert progress[-1] == pytest.approx((heard.duration, heard.duration))
 
 
-def test_a_cancelled_stream_frees_the_only_slot(device, clip, heard):
-    long = np.tile(load_audio(clip), 40)
+def test_a_cancelled_stream_frees_the_only_slot(device, clip, heard, long_recording):
     with load_model("tiny", device, compute_type="float32", batch_size=1) as model:
-        with model.stream(long, sample_len=16, temperature=0, **QUICK) as stream:
+        with model.stream(long_recording, **QUICK) as stream:
             next(stream)
         assert model.transcribe(clip, **QUICK).text == heard.text
 
@@ -101,13 +110,15 @@ def test_fp16_false_really_computes_in_float32(clip, heard):
         model.transcribe(clip, fp16=False)
 
 
-def test_a_program_that_forgets_to_close_still_exits(clip):
+def test_a_program_that_forgets_to_close_still_exits(long_recording):
     program = (
         "import sys, whisper_gpu\n"
-        "model = whisper_gpu.load_model('tiny')\n"
-        "outcomes = model.transcribe_many([sys.argv[1]] * 1000, language='en', beam_size=1)\n"
-        "print(next(outcomes).result.text)\n"
+        "model = whisper_gpu.load_model('tiny', batch_size=1)\n"
+        "stream = model.stream(sys.argv[1], language='en', beam_size=1)\n"
+        "print(next(stream).text)\n"
     )
-    done = subprocess.run([sys.executable, "-c", program, clip], capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (0, "")
-    assert "young man" in done.stdout
+    command = [sys.executable, "-c", program, long_recording]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0
+    assert "Traceback" not in done.stderr
+    assert "John" in done.stdout

@@ -38,9 +38,8 @@ class Progress(NamedTuple):
 class Job:
     source: Any  # the item as the caller gave it
     weight: int = 0  # its share of the budget, while it runs
-    future: Future[Transcript] = field(default_factory=Future)
+    future: Future[Transcript] | None = None  # None again once it has finished
     held: list["Event"] = field(default_factory=list)  # events that wait for the job's turn
-    finished: bool = False
 
 
 Event = Segment | Progress | Future[Transcript]  # a finished future is a job's last event
@@ -93,7 +92,8 @@ class Run:
         self._cancelled = True
         self._inbox.put(None)
         for job in list(self._jobs):
-            job.future.cancel()
+            if future := job.future:
+                future.cancel()
 
     def _check_cancelled(self) -> None:
         if self._cancelled:
@@ -111,13 +111,14 @@ class Run:
             return
         self._jobs[job] = None
         try:
-            self._submit(job, self._prepare(job.source))
+            job.future = self._submit(job, self._prepare(job.source))
         except OptionError as error:
+            job.future = Future()
             job.future.set_exception(error)
         inbox = self._inbox
         job.future.add_done_callback(lambda future: inbox.put((job, future)))
 
-    def _submit(self, job: Job, request: Request) -> None:
+    def _submit(self, job: Job, request: Request) -> Future[Transcript]:
         post = self._inbox.put
 
         def on_segment(segment: Segment) -> None:
@@ -128,7 +129,7 @@ class Run:
 
         job.weight = min(_guess_windows(request.audio), self._budget // 2)
         self._load += job.weight
-        job.future = self._engine.submit(
+        return self._engine.submit(
             transcribe_recording(
                 self._engine,
                 request.audio,
@@ -148,16 +149,16 @@ class Run:
             if event.cancelled():
                 self._check_cancelled()
                 raise Cancelled("the model was closed before the transcription finished")
-            job.finished = True
+            job.future = None  # its callback holds the job, and a cycle would keep the audio
             self._load -= job.weight
         job.held.append(event)
         while self._jobs:
             turn = next(iter(self._jobs)) if self._ordered else job
             held, turn.held = turn.held, []
             yield from ((turn.source, item) for item in held)
-            if turn.finished:
+            if turn.future is None:
                 del self._jobs[turn]
-            if not (turn.finished and self._ordered):
+            if turn.future or not self._ordered:
                 break
 
 
