@@ -1,9 +1,17 @@
 """openai-whisper."""
 
+from collections.abc import Callable
+from pathlib import Path
+
 import torch
+from whisper.decoding import DecodingOptions
 from whisper.model import ModelDimensions, Whisper
 
-from whisper_gpu.model.checkpoints import Checkpoint, tensor_shapes
+from benchmarks.comparison import Generate
+from benchmarks.settings import Settings
+from benchmarks.speech import Transcribe
+from whisper_gpu.audio import load_audio
+from whisper_gpu.model.checkpoints import Checkpoint, open_checkpoint, tensor_shapes
 
 # Parts of Hugging Face's tensor names, in the order of replacement, and openai-whisper's for them.
 _RENAMES = {
@@ -48,6 +56,42 @@ def build_model(checkpoint: Checkpoint, device: torch.device) -> Whisper:
         heads[layer, head] = True
     model.alignment_heads = heads.to_sparse()
     return model.to(device).eval()
+
+
+def prepare_fixed(checkpoint: Checkpoint, settings: Settings) -> Callable[[], Generate]:
+    def load() -> Generate:
+        model = build_model(checkpoint, settings.device)
+
+        def generate(mel: torch.Tensor, beam: int) -> int:
+            options = DecodingOptions(
+                language="en",
+                without_timestamps=True,
+                sample_len=settings.tokens,
+                suppress_tokens=[checkpoint.tokenizer.eot],
+                beam_size=beam if beam > 1 else None,
+                fp16=settings.on_gpu,
+            )
+            return min(len(result.tokens) for result in model.decode(mel, options))
+
+        return generate
+
+    return load
+
+
+def prepare_speech(settings: Settings) -> Callable[[], Transcribe]:
+    def load() -> Transcribe:
+        model = build_model(open_checkpoint(settings.model), settings.device)
+        search = {"beam_size": settings.beam, "best_of": 5} if settings.beam > 1 else {}
+
+        def transcribe(path: Path, language: str | None) -> str:
+            torch.manual_seed(0)
+            samples = load_audio(path)  # its own reader needs the ffmpeg program, and is slower
+            result = model.transcribe(samples, language=language, fp16=settings.on_gpu, **search)
+            return result["text"]
+
+        return lambda paths, language: [transcribe(path, language) for path in paths]
+
+    return load
 
 
 def _rename(name: str) -> str:

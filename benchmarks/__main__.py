@@ -1,0 +1,133 @@
+"""Time whisper-gpu beside the peers that are installed, and print the tables."""
+
+import argparse
+import importlib.util
+import json
+import math
+import shlex
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from benchmarks import chart, comparison, machine, memory, report, speech, startup
+from benchmarks.settings import OURS, Row, Settings
+from benchmarks.shapes import N_TOKENS, SHAPES
+from benchmarks.workers import Job, describe, run_jobs
+from whisper_gpu.errors import ModelError
+from whisper_gpu.model.checkpoints.hub import locate
+
+SECTIONS = ("fixed", "speech", "kernels", "memory", "startup")
+_LIBRARIES = {
+    "graphed-torch": "torch",
+    "faster-whisper": "ctranslate2",
+    "transformers": "transformers",
+    "openai-whisper": "whisper",
+}
+
+
+def main(arguments: Sequence[str]) -> int:
+    args = _parse(arguments)
+    if args.load:
+        results = json.loads(args.load.read_bytes())
+    else:
+        command = shlex.join(["python", "-m", "benchmarks", *arguments])
+        results = {"command": command, "machine": machine.describe(args.device), "rows": []}
+        for row in _measure(args):
+            results["rows"].append(row)
+            _save(results, args.json)
+            print({k: v for k, v in row.items() if k != "texts"}, file=sys.stderr, flush=True)
+    try:
+        results["rows"] = [speech.scored(row) for row in results["rows"]]
+    except ImportError as error:  # the texts stay in the JSON, for --load to score elsewhere
+        print(f"No word error rates: {describe(error)}", file=sys.stderr)
+    _save(results, args.json)
+    print(", ".join(f"{name} {value}" for name, value in results["machine"].items()), end="\n\n")
+    print(report.render(results["rows"]))
+    if args.chart:
+        args.chart.write_text(
+            chart.render(results["rows"], results["machine"]["hardware"]), "utf-8"
+        )
+    return int(any("error" in row for row in results["rows"]))
+
+
+def _parse(arguments: Sequence[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    add = parser.add_argument
+    add("--sections", nargs="+", choices=SECTIONS, default=SECTIONS, help="default: all")
+    add("--shapes", nargs="+", choices=SHAPES, help="default: large-v3 turbo; tiny on a CPU")
+    add("--peers", nargs="*", choices=comparison.PEERS, help="default: those installed")
+    add("--speech-peers", nargs="*", choices=speech.PEERS, help="default: those in --peers")
+    add("--speech", nargs="+", type=Path, default=[], metavar="FOLDER", help="real recordings")
+    add("--beam", type=int, default=1, help="the beam size on real speech (default: 1)")
+    add("--model", default="tiny", help="a name or a folder, for real speech and start-up")
+    add("--device", type=torch.device, default="cuda" if torch.cuda.is_available() else "cpu")
+    add("--tokens", type=int, default=N_TOKENS, help="for each window of the fixed work")
+    add("--timeout", type=float, default=600, help="seconds for each job (default: 600)")
+    add("--deadline", type=float, default=math.inf, help="seconds for all the jobs")
+    add("--json", type=Path, metavar="FILE", help="rewritten after every result")
+    add("--chart", type=Path, metavar="FILE", help="the fixed work, as SVG")
+    add("--load", type=Path, metavar="FILE", help="report an earlier run's JSON; measure nothing")
+    args = parser.parse_args(arguments)
+    for folder in (*args.speech, *(path.parent for path in (args.json, args.chart) if path)):
+        if not folder.is_dir():
+            parser.error(f"{folder} is not a folder")
+    if args.peers is None:
+        args.peers = [peer for peer, name in _LIBRARIES.items() if importlib.util.find_spec(name)]
+    if args.speech_peers is None:
+        args.speech_peers = [peer for peer in args.peers if peer in speech.PEERS]
+    return args
+
+
+def _measure(args: argparse.Namespace) -> Iterator[Row]:
+    deadline = time.monotonic() + args.deadline
+    try:
+        model = locate(args.model, None)
+    except ModelError as error:
+        raise SystemExit(error) from None
+    with tempfile.TemporaryDirectory(prefix="whisper-gpu-benchmarks-") as scratch:
+        settings = Settings(
+            model=model,
+            device=args.device,
+            shapes=args.shapes
+            or (["tiny"] if args.device.type == "cpu" else ["large-v3", "turbo"]),
+            tokens=args.tokens,
+            speech=args.speech,
+            beam=args.beam,
+            scratch=Path(scratch),
+        )
+        machine.lend_cublas(settings.scratch)
+        jobs = [job for job in _jobs(settings, args) if job.section in args.sections]
+        yield from run_jobs(jobs, args.timeout, deadline)
+
+
+def _jobs(settings: Settings, args: argparse.Namespace) -> Iterator[Job]:
+    """The product's first and the slowest peer's last, in case the deadline comes."""
+    yield Job("fixed", OURS, partial(comparison.prepare_ours, settings))
+    if settings.speech:
+        yield Job("speech", OURS, partial(speech.prepare_ours, settings))
+    for shape in settings.shapes:
+        yield Job("memory", OURS, partial(memory.measure, settings, shape))
+    yield Job("startup", OURS, partial(startup.measure, settings))
+    if settings.on_gpu:
+        yield Job("kernels", OURS, partial(comparison.prepare_kernels, settings))
+    for peer in args.peers:
+        yield Job("fixed", peer, partial(comparison.prepare_peer, settings, peer))
+    for peer in args.speech_peers if settings.speech else ():
+        yield Job("speech", peer, partial(speech.prepare_peer, settings, peer))
+
+
+def _save(results: dict[str, Any], path: Path | None) -> None:
+    if path:  # through a rename, so that a kill leaves the last whole version
+        draft = path.with_name(f"{path.name}.part")
+        draft.write_text(json.dumps(results, ensure_ascii=False, indent=1) + "\n", "utf-8")
+        draft.replace(path)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,45 @@
+"""Peak memory under `max_memory`, loading included, with more work waiting than fits."""
+
+import asyncio
+import resource
+from collections.abc import Iterator
+from dataclasses import replace
+
+import torch
+
+from benchmarks.fixed_work import fixed_search
+from benchmarks.settings import Row, Settings
+from benchmarks.shapes import random_checkpoint, random_mel
+from whisper_gpu.engine import Engine
+from whisper_gpu.model.checkpoints import open_checkpoint
+
+CAPS_GB = {"large-v3": 8, "turbo": 4, "tiny": 2}
+BEAM = 5
+
+
+def measure(settings: Settings, shape: str) -> Iterator[Row]:
+    """On a GPU the peak is what torch reserved, and on a CPU the process's resident size."""
+    windows, tokens = (36, 224) if settings.on_gpu else (2, settings.tokens)
+    tokenizer = open_checkpoint(settings.model).tokenizer
+    random = random_checkpoint(shape, tokenizer, settings.device)
+    checkpoint = replace(random, read=lambda name: random.read(name).cpu())  # as from a file
+    mel = random_mel(1, checkpoint.config.n_mels, torch.device("cpu"))[0]
+    search = fixed_search(tokenizer, BEAM, tokens)
+    cap = CAPS_GB[shape]
+    engine = Engine(checkpoint, settings.device, settings.dtype, max_memory=cap * 10**9)
+
+    async def decode() -> int:
+        async with engine.window(lambda: engine.upload(mel), BEAM) as window:
+            return len((await window.decode(search)).tokens)
+
+    async def decode_all() -> list[int]:
+        return await asyncio.gather(*(decode() for _ in range(windows)))
+
+    assert engine.submit(decode_all()).result() == [tokens] * windows
+    engine.close()
+    if settings.on_gpu:
+        peak = torch.cuda.max_memory_reserved(settings.device)
+    else:
+        peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    work = {"shape": shape, "windows": windows, "beam": BEAM, "tokens": tokens}
+    yield work | {"cap_gb": cap, "peak_gb": peak / 1e9}
