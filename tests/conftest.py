@@ -59,3 +59,19 @@ def tiny_model(device):
 
     with load_model("tiny", device=device, compute_type="float32") as model:
         yield model
+
+
+@pytest.fixture(scope="session")
+def vocabularies():
+    """What `vocab.json` holds for each size of vocabulary, rebuilt from openai-whisper's ranks."""
+    from transformers.convert_slow_tokenizer import bytes_to_unicode
+    from whisper.tokenizer import get_encoding
+
+    letters = bytes_to_unicode()
+
+    def spell(name):
+        ranks = get_encoding(name)._mergeable_ranks
+        return {piece.decode("latin-1").translate(letters): rank for piece, rank in ranks.items()}
+
+    multilingual = spell("multilingual")
+    return {51864: spell("gpt2"), 51865: multilingual, 51866: multilingual}

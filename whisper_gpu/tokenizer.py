@@ -44,9 +44,13 @@ class Tokenizer:
                 f"({', '.join(map(str, _LAYOUTS))}): choose a model without added tokens"
             )
         n_text, n_languages = _LAYOUTS[n_vocab]
-        self._ids = {spelling: token for spelling, token in vocabulary.items() if token < n_text}
+        self._ids = {
+            spelling: token
+            for spelling, token in vocabulary.items()
+            if token <= n_text and spelling != "<|endoftext|>"
+        }
         self._spellings = sorted(self._ids, key=self._ids.__getitem__)
-        if len(self._ids) != n_text or "<|endoftext|>" in self._ids:
+        if len(self._ids) != n_text:
             raise ModelError(
                 f"the vocabulary file does not belong to a model of {n_vocab} tokens: "
                 "copy it from the model that this one was trained from"

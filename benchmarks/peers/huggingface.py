@@ -5,6 +5,7 @@ from pathlib import Path
 
 import torch
 from transformers import GenerationConfig, WhisperConfig, WhisperForConditionalGeneration
+from transformers.utils import logging
 
 from benchmarks.comparison import Generate
 from benchmarks.settings import Settings
@@ -40,6 +41,7 @@ def build_model(
 
 def prepare_fixed(checkpoint: Checkpoint, settings: Settings) -> Callable[[], Generate]:
     def load() -> Generate:
+        logging.set_verbosity_error()  # it warns about its own defaults at every call
         model = build_model(checkpoint, settings.model, settings.device, settings.dtype)
 
         def generate(mel: torch.Tensor, beam: int) -> int:

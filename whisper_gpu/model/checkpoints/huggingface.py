@@ -50,7 +50,7 @@ def _index_tensors(folder: Path) -> dict[str, _Stored]:
             "it has no model.safetensors or pytorch_model.bin: give a model saved by transformers, "
             "not one converted for CTranslate2 or whisper.cpp, nor an unmerged adapter"
         )
-    tensors = {}
+    tensors: dict[str, _Stored] = {}
     for path in files:
         try:
             tensors |= _index_safetensors(path) if path.suffix != ".bin" else _index_pickle(path)

@@ -1,0 +1,295 @@
+"""Files as people save them, all made here from the samples."""
+
+import io
+import os
+import socket
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from fractions import Fraction
+
+import av
+import numpy as np
+import pytest
+import soundfile
+import soxr
+
+from whisper_gpu.audio import SAMPLE_RATE, load_audio, open_audio, ranges
+from whisper_gpu.errors import AudioError
+
+
+@pytest.fixture(scope="module")
+def speech(samples):
+    return soundfile.read(samples[0].path, dtype="float32")[0]
+
+
+@pytest.fixture(scope="module")
+def long_speech(speech):
+    return np.tile(speech, 10)  # three ranges
+
+
+def save(audio, format="WAV", subtype=None):
+    file = io.BytesIO()
+    soundfile.write(file, audio, SAMPLE_RATE, subtype, format=format)
+    return file.getvalue()
+
+
+def encode(pieces, format, codec, rate=SAMPLE_RATE, layout="mono", **options):
+    """`pieces` maps start times, in seconds, to samples."""
+    file = io.BytesIO()
+    with av.open(file, "w", format=format, options=options) as container:
+        track = container.add_stream(codec, rate=rate, layout=layout)
+        for start, audio in pieces.items():
+            audio = soxr.resample(audio, SAMPLE_RATE, rate)
+            for offset in range(0, len(audio), 1024):
+                frame = av.AudioFrame.from_ndarray(audio[None, offset:][:, :1024], "flt", "mono")
+                frame.sample_rate, frame.time_base = rate, Fraction(1, rate)
+                frame.pts = start * rate + offset
+                container.mux(track.encode(frame))
+        container.mux(track.encode(None))
+    return file.getvalue()
+
+
+def read(source):
+    with open_audio(source) as stream:
+        return np.concatenate(list(stream.blocks())), stream.warnings
+
+
+def assert_holds(audio, expected, at=0.0):
+    """`expected` is heard whole from `at` seconds, give or take an encoder's delay."""
+    size = len(audio) + len(expected)
+    correlation = np.fft.irfft(np.fft.rfft(audio, size) * np.fft.rfft(expected, size).conj(), size)
+    near = np.arange(max(0, round((at - 0.3) * SAMPLE_RATE)), round((at + 0.3) * SAMPLE_RATE))
+    heard = audio[near[correlation[near].argmax()] :][: len(expected)]
+    assert len(heard) > len(expected) - SAMPLE_RATE // 10
+    assert np.corrcoef(heard, expected[: len(heard)])[0, 1] > 0.9
+
+
+def seconds(audio):
+    return len(audio) / SAMPLE_RATE
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        ("wav", "pcm_s24le", 96000, "stereo"),
+        ("wav", "pcm_mulaw", 8000, "mono"),
+        ("wav", "pcm_s16le", 16000, "7.1"),
+        ("wav", "mp3", 22050, "mono"),
+        ("aiff", "pcm_s16be", 44100, "stereo"),
+        ("flac", "flac", 48000, "stereo"),
+        ("ogg", "libopus", 48000, "mono"),
+        ("webm", "libopus", 48000, "stereo"),
+        ("mp3", "mp3", 44100, "stereo"),
+        ("mp4", "aac", 44100, "stereo"),
+        ("avi", "pcm_s16le", 16000, "mono"),
+        ("mpegts", "mp2", 48000, "stereo"),
+        ("matroska", "ac3", 48000, "5.1"),
+        ("nut", "pcm_s16le_planar", 16000, "7.1"),
+    ],
+    ids=str,
+)
+def test_formats_are_recognised_by_content(speech, tmp_path, form):
+    path = tmp_path / "Réunion 10:30 会議.txt"
+    path.write_bytes(encode({0: speech}, *form))
+    audio, warnings = read(path)
+    assert (audio.dtype, warnings) == (np.float32, [])
+    assert seconds(audio) == pytest.approx(seconds(speech), abs=0.15)
+    assert_holds(audio, speech)
+
+
+@pytest.mark.parametrize("form", [("wav", "pcm_s16le"), ("mp4", "aac")], ids=str)
+def test_every_kind_of_source_gives_the_same_samples(speech, tmp_path, form):
+    data = encode({0: speech}, *form)
+    path, pipe = tmp_path / os.fsdecode(b"caf\xe9"), tmp_path / "pipe"
+    path.write_bytes(data)
+    os.mkfifo(pipe)
+    threading.Thread(target=pipe.write_bytes, args=[data], daemon=True).start()
+    with path.open("rb") as file:
+        for source in (path, str(path), pipe, bytearray(data), io.BytesIO(data), file):
+            np.testing.assert_array_equal(load_audio(source), load_audio(data))
+        assert not file.closed
+
+
+@pytest.mark.parametrize(
+    "form", [("WAV", None), ("FLAC", None), ("OGG", "VORBIS"), ("OGG", "OPUS")]
+)
+def test_ranges_match_one_pass_whatever_the_threads(long_speech, monkeypatch, form):
+    data = save(long_speech, *form)
+    audio, warnings = read(data)
+    assert warnings == []
+    one_pass = soundfile.read(io.BytesIO(data))[0]
+    # Opus rounds differently for ever after a seek, so the codec's own error is the yardstick.
+    for measure in (np.std, np.ptp):
+        assert measure(audio - one_pass) <= measure(one_pass - long_speech) / 20
+    with ThreadPoolExecutor(1) as pool:
+        monkeypatch.setattr(ranges, "_pool", lambda process: pool)
+        np.testing.assert_array_equal(load_audio(data), audio)
+
+
+def test_read_ahead_is_bounded():
+    starts = []
+
+    def read_range(start, stop):
+        starts.append(start)
+        return np.zeros(stop - start, np.float32)
+
+    blocks = ranges.decode_ranges(read_range, 3600 * SAMPLE_RATE, SAMPLE_RATE)
+    next(blocks)
+    blocks.close()
+    assert 1 <= len(starts) <= ranges.READ_AHEAD
+
+
+@pytest.mark.parametrize(
+    "sizes",
+    [{40: 0}, {4: 0, 40: 0}, {4: 36, 40: 0}, {4: 32036, 40: 32000}, {4: 2**32 - 1, 40: 2**32 - 1}],
+)
+def test_a_wav_whose_sizes_were_never_finished(speech, sizes):
+    data = bytearray(save(speech))
+    for offset, size in sizes.items():
+        data[offset : offset + 4] = size.to_bytes(4, "little")
+    audio, warnings = read(data)
+    np.testing.assert_array_equal(audio, speech)
+    assert warnings == []
+
+
+def test_a_tag_after_a_wav_is_not_sound(speech):
+    np.testing.assert_array_equal(load_audio(save(speech) + b"ID3" + b"\x55" * 9000), speech)
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (("mp3", "mp3", 44100), ("mp3", "mp3", 44100)),
+        (("mp3", "mp3", 44100, "stereo"), ("mp3", "mp3", 22050)),
+        (("ogg", "libopus", 48000), ("ogg", "libopus", 48000)),
+        (("flac", "flac"), ("flac", "flac")),
+        (("wav", "pcm_s16le"), ("wav", "pcm_s16le")),
+    ],
+    ids=str,
+)
+def test_joined_files_are_read_to_the_end(speech, first, second):
+    audio, _ = read(encode({0: speech}, *first) + encode({0: speech[::-1].copy()}, *second))
+    assert_holds(audio, speech)
+    assert_holds(audio, speech[::-1], at=seconds(speech))
+
+
+def test_the_join_of_two_mp3s_is_not_damage(speech):
+    assert read(encode({0: speech}, "mp3", "mp3", 44100) * 2)[1] == []
+
+
+def test_a_hole_in_the_packet_times_is_silence(speech):
+    audio, _ = read(encode({0: speech, 20: speech}, "matroska", "pcm_f32le"))
+    assert_holds(audio, speech, at=20)
+    assert not audio[8 * SAMPLE_RATE : 19 * SAMPLE_RATE].any()
+
+
+@pytest.mark.parametrize("form", [("mp4", "aac"), ("flac", "flac"), ("ogg", "libopus")], ids=str)
+def test_damage_is_reported_and_the_clock_kept(speech, long_speech, form):
+    data = bytearray(encode({0: long_speech}, *form))
+    start = len(data) * 6 // 10  # in the second range
+    data[start : start + 2000] = b"\xff" * 2000
+    audio, warnings = read(data)
+    assert any("damaged" in warning for warning in warnings)
+    assert_holds(audio, speech)
+    assert_holds(audio, speech, at=9 * seconds(speech))
+
+
+@pytest.mark.parametrize(
+    "form",
+    [("wav", "pcm_s16le"), ("aiff", "pcm_s16be"), ("flac", "flac"), ("webm", "libopus")],
+    ids=str,
+)
+def test_a_truncated_file_gives_what_it_has_and_warns(speech, form, caplog):
+    data = encode({0: speech}, *form)
+    assert_holds(load_audio(data[: len(data) * 2 // 3]), speech[: 3 * SAMPLE_RATE])
+    assert "WARNING" in caplog.text
+
+
+def test_the_default_track_is_taken(speech):
+    file = io.BytesIO()
+    with av.open(file, "w", format="matroska") as container:
+        tracks = [container.add_stream("pcm_f32le", SAMPLE_RATE, layout="mono") for _ in range(2)]
+        tracks[1].disposition = av.stream.Disposition.default
+        for track, audio in zip(tracks, (0 * speech, speech), strict=True):
+            frame = av.AudioFrame.from_ndarray(audio[None], "flt", "mono")
+            frame.sample_rate, frame.pts = SAMPLE_RATE, 0
+            container.mux(track.encode(frame))
+    assert_holds(load_audio(file.getvalue()), speech)
+
+
+def mute_video():
+    file = io.BytesIO()
+    with av.open(file, "w", format="mp4") as container:
+        track = container.add_stream("mpeg4", 1, width=16, height=16)
+        container.mux(track.encode(av.VideoFrame(16, 16, "yuv420p")) + track.encode(None))
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (lambda path: None, "no such file"),
+        (lambda path: path.mkdir(), "folder"),
+        (lambda path: path.touch(), "empty"),
+        (lambda path: path.write_text("Minutes of the meeting\n"), "not audio"),
+        (lambda path: path.write_bytes(b"RIFF" + bytes(20)), "not audio"),
+        (lambda path: path.write_bytes(mute_video()), "no audio track"),
+        (lambda path: path.write_bytes(save(np.full(9, np.nan), "WAV", "FLOAT")), "NaN"),
+    ],
+)
+def test_what_is_not_audio_gets_one_line_with_its_name(tmp_path, make, cause):
+    make(tmp_path / "talk.mp3")
+    with pytest.raises(AudioError, match=rf"^[^\n]*talk\.mp3: [^\n]*{cause}[^\n]*$"):
+        load_audio(tmp_path / "talk.mp3")
+
+
+def test_a_file_open_as_text_is_refused(samples):
+    with samples[0].path.open() as file, pytest.raises(AudioError, match="'rb'"):
+        load_audio(file)
+
+
+HLS = "#EXTM3U\n#EXT-X-TARGETDURATION:8\n#EXT-X-MEDIA-SEQUENCE:0\n#EXTINF:8,\n{}\n#EXT-X-ENDLIST\n"
+
+
+@pytest.mark.parametrize(
+    "playlist", [HLS, "ffconcat version 1.0\nfile {}\n"], ids=["hls", "concat"]
+)
+def test_a_playlist_opens_nothing_that_it_names(speech, tmp_path, monkeypatch, playlist):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "other.mp3").write_bytes(encode({0: speech}, "mp3", "mp3"))
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.setblocking(False)
+        for target in ("other.mp3", f"http://127.0.0.1:{server.getsockname()[1]}/other.mp3"):
+            (tmp_path / "list.m3u8").write_text(playlist.format(target))
+            with pytest.raises(AudioError):
+                load_audio("list.m3u8")
+        with pytest.raises(BlockingIOError):
+            server.accept()
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        ("wav", "pcm_s16le"),
+        ("flac", "flac"),
+        ("ogg", "libopus"),
+        ("mp3", "mp3"),
+        ("mp4", "aac"),
+        ("webm", "libopus"),
+    ],
+    ids=str,
+)
+def test_corruption_gives_samples_or_a_typed_error(speech, form):
+    clean = np.frombuffer(encode({0: speech[:SAMPLE_RATE]}, *form), np.uint8)
+    random = np.random.default_rng(0)
+    n_read = 0
+    for _ in range(40):
+        data = clean[: random.choice([len(clean), random.integers(1, len(clean))])].copy()
+        reach = random.choice([min(len(data), 64), len(data)])  # the header, or anywhere
+        data[random.integers(0, reach, 3)] = random.integers(0, 256, 3)
+        try:
+            assert np.isfinite(load_audio(data.tobytes())).all()
+            n_read += 1
+        except AudioError as error:
+            assert "\n" not in str(error)
+    assert n_read
