@@ -66,7 +66,7 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     add("--speech", nargs="+", type=Path, default=[], metavar="FOLDER", help="real recordings")
     add("--beam", type=int, default=1, help="the beam size on real speech (default: 1)")
     add("--model", default="tiny", help="a name or a folder, for real speech and start-up")
-    add("--device", type=torch.device, default="cuda" if torch.cuda.is_available() else "cpu")
+    add("--device", type=torch.device, default="cuda:0" if torch.cuda.is_available() else "cpu")
     add("--tokens", type=int, default=N_TOKENS, help="for each window of the fixed work")
     add("--timeout", type=float, default=600, help="seconds for each job (default: 600)")
     add("--deadline", type=float, default=math.inf, help="seconds for all the jobs")

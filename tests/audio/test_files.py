@@ -178,7 +178,8 @@ def test_the_join_of_two_mp3s_is_not_damage(speech):
 
 
 def test_a_hole_in_the_packet_times_is_silence(speech):
-    audio, _ = read(encode({0: speech, 20: speech}, "matroska", "pcm_f32le"))
+    audio, warnings = read(encode({0: speech, 20: speech}, "matroska", "pcm_f32le"))
+    assert warnings == ["holes in the audio, 12.9 s in all, are silent"]
     assert_holds(audio, speech, at=20)
     assert not audio[8 * SAMPLE_RATE : 19 * SAMPLE_RATE].any()
 
@@ -196,13 +197,34 @@ def test_damage_is_reported_and_the_clock_kept(speech, long_speech, form):
 
 @pytest.mark.parametrize(
     "form",
-    [("wav", "pcm_s16le"), ("aiff", "pcm_s16be"), ("flac", "flac"), ("webm", "libopus")],
+    [
+        ("wav", "pcm_s16le"),
+        ("aiff", "pcm_s16be"),
+        ("flac", "flac"),
+        ("webm", "libopus"),
+        ("mp3", "mp3"),
+    ],
     ids=str,
 )
 def test_a_truncated_file_gives_what_it_has_and_warns(speech, form, caplog):
     data = encode({0: speech}, *form)
     assert_holds(load_audio(data[: len(data) * 2 // 3]), speech[: 3 * SAMPLE_RATE])
     assert "WARNING" in caplog.text
+
+
+def test_reading_goes_on_after_the_demuxer_loses_its_place(speech):
+    data = encode({0: np.tile(speech, 3)}, "mpegts", "mp2", 48000)
+    middle = len(data) // 2
+    audio, warnings = read(data[:middle] + bytes(200_000) + data[middle:])
+    assert any("damaged" in warning for warning in warnings)
+    assert_holds(audio, speech, at=2 * seconds(speech))
+
+
+def test_a_headerless_mp3_is_read_whatever_its_estimated_length(speech):
+    parts = [encode({0: speech}, "mp3", "mp3", rate, write_xing="0") for rate in (8000, 48000)]
+    audio, warnings = read(b"".join(parts))
+    assert warnings == []
+    assert_holds(audio, speech, at=seconds(speech))
 
 
 def test_the_default_track_is_taken(speech):

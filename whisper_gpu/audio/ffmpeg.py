@@ -10,7 +10,7 @@ import numpy as np
 import soxr
 
 from whisper_gpu.audio.constants import SAMPLE_RATE
-from whisper_gpu.audio.mixer import Mixer
+from whisper_gpu.audio.mixer import DAMAGED, Mixer
 from whisper_gpu.audio.ranges import Blocks
 from whisper_gpu.audio.sndfile import outruns_header
 from whisper_gpu.audio.sources import EncodedFile
@@ -20,7 +20,8 @@ _BLOCK_SECONDS = 16
 # a longer one is a clock that was reset.
 _MIN_GAP, _MAX_GAP = 0.2, 3600.0
 # Formats whose length is recorded, and not guessed from the bit rate.
-_EXACT_LENGTH = frozenset({"flac", "matroska", "mov", "ogg"})
+_EXACT_LENGTH = frozenset({"asf", "flac", "matroska", "mov", "ogg"})
+_MAX_READ_ERRORS = 1000
 _TAGS = (b"ID3", b"TAG", b"APETAGEX")  # left between joined MP3s, and not damage
 
 
@@ -58,32 +59,42 @@ class Container:
         return track
 
     def blocks(self) -> Blocks:
-        n_samples = n_silent = 0
+        n_samples = n_silent = n_missing = 0
         # A run ends at a gap, and where a splice changes the rate or the channels.
         for (silence, *_), run in itertools.groupby(self._timed_frames(), key=_run_key):
+            n_missing += silence - n_silent if n_samples else 0  # a late start is not a loss
             sound = self._convert(frame for _, frame in run)
             for block in itertools.chain(_zeros(silence - n_silent), sound):
                 n_samples += len(block)
                 yield block
             n_silent = silence
+        if n_missing:
+            self._mixer.warn(
+                f"holes in the audio, {n_missing / SAMPLE_RATE:.1f} s in all, are silent"
+            )
         self._check_length(n_samples / SAMPLE_RATE)
+
+    def _packets(self) -> Iterator["av.Packet[av.AudioStream]"]:
+        """Reading starts again after an error, since a demuxer can often find its place."""
+        for _ in range(_MAX_READ_ERRORS):
+            try:
+                yield from self._container.demux(self._track)
+                return
+            except (av.FFmpegError, IndexError):  # IndexError: damage that looks like a new stream
+                self._mixer.warn(DAMAGED)
+        self._mixer.warn("the file could not be read to its end")
 
     def _frames(self) -> Iterator[av.AudioFrame]:
         n_frames = n_damaged = 0
-        try:
-            for packet in self._container.demux(self._track):
-                try:
-                    frames = self._track.decode(packet)
-                except av.FFmpegError:
-                    n_damaged += not bytes(packet).lstrip(b"\0").startswith(_TAGS)
-                    continue
-                n_frames += len(frames)
-                yield from frames
-        except (av.FFmpegError, IndexError) as error:
-            if not n_frames:
-                raise self._mixer.error("it is damaged; check that it plays") from error
-            self._mixer.warn("the file is damaged, and could not be read past the damage")
-        if n_damaged and not n_frames:
+        for packet in self._packets():
+            try:
+                frames = self._track.decode(packet)
+            except av.FFmpegError:
+                n_damaged += not bytes(packet).lstrip(b"\0").startswith(_TAGS)
+                continue
+            n_frames += len(frames)
+            yield from frames
+        if not n_frames and (n_damaged or DAMAGED in self._mixer.warnings):
             raise self._mixer.error("none of its audio can be decoded; check that it plays")
         if n_damaged:
             self._mixer.warn(f"{n_damaged} of {n_damaged + n_frames} audio packets are damaged")
@@ -113,7 +124,9 @@ class Container:
             yield resampler.resample_chunk(np.empty(0, np.float32), last=True)
 
     def _check_length(self, seconds: float) -> None:
-        if _EXACT_LENGTH.isdisjoint(self._container.format.name.split(",")):
+        formats = self._container.format.name.split(",")
+        # An MP3's optional header gives both its length and the delay before its first sample.
+        if _EXACT_LENGTH.isdisjoint(formats) and not ("mp3" in formats and self._track.start_time):
             return
         if self._track.duration and self._track.time_base:
             declared = float(self._track.duration * self._track.time_base)

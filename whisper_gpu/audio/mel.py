@@ -45,8 +45,8 @@ def log10_mel(samples: Tensor, n_mels: int, *, has_margins: bool = False) -> Ten
         whole_windows = math.ceil(n_frames / N_FRAMES) * N_FRAMES * HOP_LENGTH + N_FFT
         samples = pad(samples, (0, whole_windows - samples.shape[-1]))
     window, filters = _tables(n_mels, samples.device)
-    spectrum = torch.fft.rfft(samples.unfold(-1, N_FFT, HOP_LENGTH) * window)
-    power = spectrum[..., :n_frames, :].abs().square()
+    spectrum = torch.fft.rfft(samples.unfold(-1, N_FFT, HOP_LENGTH) * window)[..., :n_frames, :]
+    power = spectrum.real.square() + spectrum.imag.square()  # CUDA compiles complex abs at run time
     return (filters @ power.mT).clamp_(min=10**LOG10_FLOOR).log10_()
 
 

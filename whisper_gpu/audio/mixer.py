@@ -4,6 +4,7 @@ import numpy as np
 
 from whisper_gpu.errors import AudioError
 
+DAMAGED = "the file is damaged, and some of its sound may be missing"
 MIN_SAMPLE_RATE, MAX_SAMPLE_RATE = 1_000, 768_000  # Hz
 _CANCELLED = 0.01  # a mix with this share of the channels' mean energy has lost its sound
 _UNSCALED = 100.0  # a peak this far above full scale means integers stored as floats

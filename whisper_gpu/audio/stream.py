@@ -10,7 +10,7 @@ import torch
 
 from whisper_gpu.audio import sndfile
 from whisper_gpu.audio.constants import SAMPLE_RATE
-from whisper_gpu.audio.mixer import Mixer
+from whisper_gpu.audio.mixer import DAMAGED, Mixer
 from whisper_gpu.audio.ranges import Blocks, decode_ranges
 from whisper_gpu.audio.sources import AudioSource, EncodedFile, as_file, as_floats, as_frames
 
@@ -91,7 +91,7 @@ class AudioStream:
                 n_done += len(block)
                 yield block
         except sndfile.DamageError:
-            self._mixer.warn("the file is damaged, and some of its sound may be missing")
+            self._mixer.warn(DAMAGED)
             # FFmpeg gets past damage, but cannot seek exactly: drop what was already given.
             for block in self._open_container(seekable.file).blocks():
                 yield block[n_done:]
