@@ -1,6 +1,7 @@
 """A recording, read block by block without ever blocking the engine's loop."""
 
 import asyncio
+import contextlib
 import threading
 from collections.abc import AsyncIterator, Generator
 from typing import Self
@@ -34,7 +35,8 @@ class Recording:
 
     def __exit__(self, *error: object) -> None:
         if not self._finished:  # a read may be under way, so only a thread can wait to close
-            asyncio.get_running_loop().run_in_executor(None, self._close)
+            with contextlib.suppress(RuntimeError):  # no thread starts while the program exits
+                asyncio.get_running_loop().run_in_executor(None, self._close)
 
     def __aiter__(self) -> AsyncIterator[np.ndarray]:
         return self

@@ -1,0 +1,152 @@
+"""Accuracy on folders of recordings with references: python -m benchmarks.accuracy FOLDER...
+
+What a folder holds decides what is measured:
+  refs.tsv (file, language, text), one language   word error rate, with the language given
+  refs.tsv, several languages                     detection, and character error rate
+  words.tsv (file, start, end, word)              the error of word boundaries
+"""
+
+import argparse
+import csv
+import functools
+import itertools
+import json
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+import whisper_gpu
+from benchmarks import scores
+from benchmarks.degrade import CONDITIONS
+from benchmarks.peers.openai import build_model
+from benchmarks.scores import Result, Scores
+from whisper_gpu.model.checkpoints import open_checkpoint
+
+_PEER = "openai-whisper"
+
+
+@dataclass(frozen=True)
+class Corpus:
+    files: list[str]
+    options: dict[str, Any]  # what the measure needs of a transcription
+    score: Callable[[Sequence[Result]], Scores]
+
+
+def read_corpus(folder: Path) -> Corpus:
+    if (folder / "words.tsv").exists():
+        words: dict[str, list[scores.TimedWord]] = {}
+        for row in _read_table(folder / "words.tsv"):
+            word = row["word"], float(row["start"]), float(row["end"])
+            words.setdefault(row["file"], []).append(word)
+        score = functools.partial(scores.boundary_errors, list(words.values()))
+        return Corpus(list(words), {"word_timestamps": True}, score)
+    rows = _read_table(folder / "refs.tsv")
+    files, languages, texts = ([row[key] for row in rows] for key in ("file", "language", "text"))
+    if len(set(languages)) > 1:
+        return Corpus(files, {}, functools.partial(scores.language_errors, texts, languages))
+    score = functools.partial(scores.word_errors, texts, language=languages[0])
+    return Corpus(files, {"language": languages[0]}, score)
+
+
+def _read_table(path: Path) -> list[dict[str, str]]:
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE))
+
+
+class Systems:
+    """Our two modes and the peer, on the same weights, device and samples."""
+
+    def __init__(self, name: str, device: str | None) -> None:
+        self.model = whisper_gpu.load_model(name, device=device)
+        self._name = name
+
+    def transcribe(
+        self, system: str, recordings: list[np.ndarray], options: dict[str, Any]
+    ) -> list[Result]:
+        if system == _PEER:
+            return [self._transcribe_with_peer(samples, options) for samples in recordings]
+        options = {**options, "mode": system}
+        results: list[Result] = []
+        for outcome in self.model.transcribe_many(recordings, **options):
+            if outcome.result is None:
+                raise SystemExit(str(outcome.error))
+            results.append(outcome.result)
+        return results
+
+    def _transcribe_with_peer(self, samples: np.ndarray, options: dict[str, Any]) -> Result:
+        torch.manual_seed(0)
+        if options["beam_size"] == 1:
+            options = {**options, "beam_size": None}
+        fp16 = self.model.device.type == "cuda"
+        return self._peer.transcribe(samples, best_of=5, fp16=fp16, **options)
+
+    @functools.cached_property
+    def _peer(self) -> Any:
+        return build_model(open_checkpoint(self._name), self.model.device)
+
+
+def measure(systems: Systems, folder: Path, args: argparse.Namespace) -> Iterator[dict[str, Any]]:
+    corpus = read_corpus(folder)
+    with ThreadPoolExecutor() as pool:
+        clean = list(pool.map(whisper_gpu.load_audio, [folder / name for name in corpus.files]))
+        for condition in args.conditions:
+            recordings = list(pool.map(CONDITIONS[condition], clean))
+            for beam_size, system in itertools.product(args.beams, args.modes):
+                options = {**corpus.options, "beam_size": beam_size}
+                started = time.perf_counter()
+                results = systems.transcribe(system, recordings, options)
+                yield {
+                    "folder": folder.name,
+                    "condition": condition,
+                    "mode": system,
+                    "beam_size": beam_size,
+                    "seconds": round(time.perf_counter() - started, 1),
+                    "scores": corpus.score(results),
+                    "texts": {f: r["text"] for f, r in zip(corpus.files, results, strict=True)},
+                }
+
+
+def _parse_arguments(arguments: Sequence[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("folders", nargs="+", type=Path, metavar="FOLDER")
+    parser.add_argument("--model", default="tiny")
+    parser.add_argument("--device")
+    parser.add_argument(
+        "--modes", nargs="+", choices=["parallel", "sequential", _PEER], default=["parallel"]
+    )
+    parser.add_argument("--beams", nargs="+", type=int, default=[1, 5], help="1 is greedy")
+    parser.add_argument("--conditions", nargs="+", choices=CONDITIONS, default=["clean"])
+    parser.add_argument("--json", type=Path, help="write the scores and the texts to this file")
+    args = parser.parse_args(arguments)
+    for folder in args.folders:
+        if not any((folder / name).exists() for name in ("refs.tsv", "words.tsv")):
+            parser.error(f"{folder} has neither refs.tsv nor words.tsv")
+    return args
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    args = _parse_arguments(arguments)
+    systems = Systems(args.model, args.device)
+    with systems.model as model:
+        print(f"{model.name} on {model.device} in {model.compute_type}")
+        report: dict[str, Any] = {"model": model.name, "device": str(model.device), "runs": []}
+        for folder in args.folders:
+            for run in measure(systems, folder, args):
+                label = "{folder:10} {condition:10} {mode:15} beam {beam_size}".format(**run)
+                figures = "  ".join(f"{name} {value}" for name, value in run["scores"].items())
+                print(f"{label}  {figures}  ({run['seconds']} s)", flush=True)
+                report["runs"].append(run)
+                if args.json:  # after each run, so that an interrupted one leaves its figures
+                    args.json.write_text(json.dumps(report, ensure_ascii=False, indent=1), "utf-8")
+
+
+if __name__ == "__main__":
+    main()
