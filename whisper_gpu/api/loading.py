@@ -66,7 +66,7 @@ def transcribe(
     in memory for the next call; use `load_model` to decide when it goes.
     """
     if isinstance(audio, Model):  # openai-whisper's order: transcribe(model, audio)
-        audio, model = cast(AudioSource, model), audio
+        audio, model = cast(tuple[AudioSource, Model], (model, audio))
     if not isinstance(model, Model):
         task = Options.parse(**options).task  # a wrong option should not cost a download
         model, fp16 = _kept_model(model, hardware.choose_device(device), fp16, task), None
