@@ -231,7 +231,7 @@ def test_the_default_track_is_taken(speech):
     file = io.BytesIO()
     with av.open(file, "w", format="matroska") as container:
         tracks = [container.add_stream("pcm_f32le", SAMPLE_RATE, layout="mono") for _ in range(2)]
-        tracks[1].disposition = av.stream.Disposition.default
+        tracks[1].disposition = av.stream.Disposition.default.value
         for track, audio in zip(tracks, (0 * speech, speech), strict=True):
             frame = av.AudioFrame.from_ndarray(audio[None], "flt", "mono")
             frame.sample_rate, frame.pts = SAMPLE_RATE, 0

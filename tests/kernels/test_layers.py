@@ -114,9 +114,9 @@ def test_lstm_matches_torch_and_keeps_its_state(fused, device):
         )
         expected_state[index] = torch.cat(after)
 
-    for ops, tolerance in ((reference, 1e-5), (fused, 1e-3)):
+    for ops, where, tolerance in ((reference, "cpu", 1e-5), (fused, device, 1e-3)):
         arguments = [
-            each.to(device, copy=True) for each in (gates, oracle.weight_hh_l0, lengths, start)
+            each.to(where, copy=True) for each in (gates, oracle.weight_hh_l0, lengths, start)
         ]
         torch.testing.assert_close(ops.lstm(*arguments).cpu(), expected, atol=tolerance, rtol=0)
         torch.testing.assert_close(arguments[-1].cpu(), expected_state, atol=tolerance, rtol=0)

@@ -1,5 +1,6 @@
 """A loaded model, which any number of threads may use at once."""
 
+import asyncio
 import os
 import threading
 import weakref
@@ -214,4 +215,12 @@ class Model:
 
 def _close_engines(engines: dict[hardware.ComputeType, Engine]) -> None:
     while engines:
-        engines.popitem()[1].close()
+        _, engine = engines.popitem()
+        if not threading.main_thread().is_alive():
+            engine.submit(_ignore_abandoned_work())
+        engine.close()
+
+
+async def _ignore_abandoned_work() -> None:
+    """An exiting program stops its thread pools first, which fails the work it left running."""
+    asyncio.get_running_loop().set_exception_handler(lambda loop, context: None)

@@ -3,12 +3,9 @@
 from whisper_gpu.audio.constants import (
     FRAMES_PER_SECOND,
     HOP_LENGTH,
-    N_FFT,
     N_FRAMES,
     N_SAMPLES,
     SAMPLE_RATE,
-    TIMESTAMPS_PER_SECOND,
-    WINDOW_SECONDS,
 )
 from whisper_gpu.audio.mel import (
     LOG10_FLOOR,
@@ -25,12 +22,9 @@ __all__ = [
     "HOP_LENGTH",
     "LOG10_FLOOR",
     "MARGIN",
-    "N_FFT",
     "N_FRAMES",
     "N_SAMPLES",
     "SAMPLE_RATE",
-    "TIMESTAMPS_PER_SECOND",
-    "WINDOW_SECONDS",
     "AudioSource",
     "AudioStream",
     "load_audio",

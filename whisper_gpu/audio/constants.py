@@ -8,4 +8,3 @@ WINDOW_SECONDS = 30
 N_SAMPLES = WINDOW_SECONDS * SAMPLE_RATE  # in a window
 N_FRAMES = N_SAMPLES // HOP_LENGTH  # mel frames in a window
 FRAMES_PER_SECOND = SAMPLE_RATE // HOP_LENGTH
-TIMESTAMPS_PER_SECOND = FRAMES_PER_SECOND // 2  # the encoder halves the frame rate

@@ -60,7 +60,7 @@ class Engine:
         self._thread.start()
         try:
             self.submit(self._load(checkpoint, layout)).result()
-        except Exception:
+        except BaseException:
             self.close()
             raise
 

@@ -36,6 +36,6 @@ class FeedForward:
     def load(cls, layer: Weights) -> "FeedForward":
         return cls(layer.after_norm("final_layer_norm", "fc1"), layer.affine("fc2"))
 
-    def add_to(self, x: Tensor, ops: Operations) -> None:
+    def __call__(self, x: Tensor, ops: Operations, residual: Tensor | None) -> Tensor:
         hidden = ops.linear(x, *self.expand, normalize=True, gelu=True)
-        ops.linear(hidden, *self.contract, residual=x)
+        return ops.linear(hidden, *self.contract, residual=residual)

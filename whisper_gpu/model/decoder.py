@@ -65,7 +65,7 @@ class Decoder:
         for index, layer in enumerate(self.layers):
             layer.text.add_to(x, ops, partial(ops.self_attention, batch=batch, layer=index))
             q = layer.audio.add_to(x, ops, partial(ops.cross_attention, batch=batch, layer=index))
-            layer.feed_forward.add_to(x, ops)
+            layer.feed_forward(x, ops, residual=x)
             if watch:
                 watch(index, q)
         return ops.layer_norm(x, *self.norm)

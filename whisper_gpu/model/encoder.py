@@ -45,5 +45,7 @@ class Encoder:
 
         for attention, feed_forward in self.layers:
             attention.add_to(x, ops, attend)
-            feed_forward.add_to(x, ops)
-        return ops.layer_norm(x, *self.norm).unflatten(0, windows)
+            # The stream is at its largest at the end, where the norm adds to it in float32.
+            is_last = feed_forward is self.layers[-1][1]
+            update = feed_forward(x, ops, residual=None if is_last else x)
+        return ops.layer_norm(update, *self.norm, residual=x).unflatten(0, windows)

@@ -125,6 +125,8 @@ def cross_attention(gpu: Launcher, q: Tensor, batch: Batch, layer: int, tile=Non
         if groups < 4 * gpu.target.multiprocessors
         else 1
     )
+    if splits == 1 and q.element_size() == 2:
+        block, warps = 64, 1
     if tile:
         splits, block, warps, stages = tile
     span = triton.cdiv(batch.frames, splits * block) * block

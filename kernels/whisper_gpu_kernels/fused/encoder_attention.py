@@ -53,7 +53,7 @@ def encoder_attention(gpu: Launcher, qkv: Tensor, tile=None) -> Tensor:
     out = qkv.new_empty(windows, frames, width // 3)
     heads = width // 3 // HEAD_SIZE.value
     queries, keys, warps, stages, registers = tile or (
-        (128, 64, 4, 3, None) if qkv.element_size() == 2 else (32, 32, 4, 2, None)
+        (128, 64, 8, 3, 128) if qkv.element_size() == 2 else (32, 32, 4, 2, None)
     )
     gpu.launch(
         encoder_attention_kernel,

@@ -3,7 +3,6 @@
 Programs stay resident and walk over the tiles, so one tile's loads overlap the epilogue before it.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import triton
@@ -11,7 +10,7 @@ import triton.language as tl
 from torch import Tensor
 from triton.tools.tensor_descriptor import TensorDescriptor
 
-from .common import HEAD_SIZE, await_inputs, dot, gelu, pointer_to, release_next
+from .common import HEAD_SIZE, await_inputs, dot, gelu, release_next
 from .launcher import Launcher
 
 BAND = tl.constexpr(8)  # row tiles that are walked together, so that both operands stay in L2
@@ -59,20 +58,27 @@ def gemm_kernel(
     STEP: tl.constexpr,
     PIECES: tl.constexpr,
     PERSIST: tl.constexpr,
+    EARLY: tl.constexpr,
+    COPY_ENGINE: tl.constexpr,
     OVERLAP: tl.constexpr,
 ):
     """Writes to `out`, or head by head to the `caches` of windows that have FRAMES rows each."""
-    await_inputs(OVERLAP)
     release_next(OVERLAP)
+    await_inputs(OVERLAP)
     n_tiles = tl.cdiv(n_rows, ROWS) * tl.cdiv(n_outputs, OUTPUTS)
     # The epilogue counts tiles for itself: sharing the loop's counter would stop the pipelining.
     finishing = tl.program_id(0) - tl.num_programs(0)
     for tile in tl.range(tl.program_id(0), n_tiles, tl.num_programs(0), flatten=PERSIST):
         row, output = corner(tile, n_rows, n_outputs, ROWS, OUTPUTS)
         y = tl.zeros((ROWS, OUTPUTS), tl.float32)
+        if EARLY:
+            columns = output + tl.arange(0, OUTPUTS)[None, :]
+            shift = tl.load(bias + columns, columns < n_outputs)
         for start in range(0, INPUTS, STEP):
             y = dot(x.load([row, start]), weight.load([output, start]).T, y)
 
+        if EARLY:
+            y += shift
         finishing += tl.num_programs(0)
         row, output = corner(finishing, n_rows, n_outputs, ROWS, OUTPUTS)
         if PIECES == 1:
@@ -84,7 +90,9 @@ def gemm_kernel(
         for index in tl.static_range(PIECES):
             first = output + index * (OUTPUTS // PIECES)
             outputs = first + tl.arange(0, OUTPUTS // PIECES)[None, :]
-            piece = pieces[index] + tl.load(bias + outputs, outputs < n_outputs)
+            piece = pieces[index]
+            if bias is not None and not EARLY:
+                piece += tl.load(bias + outputs, outputs < n_outputs)
             if GELU:
                 piece = gelu(piece)
             if caches is not None:
@@ -95,7 +103,7 @@ def gemm_kernel(
                     outputs // HEAD_SIZE * FRAMES + rows % FRAMES
                 ) * HEAD_SIZE + outputs % HEAD_SIZE
                 tl.store(cache + at, piece, (rows < n_rows) & (outputs < n_outputs))
-            elif ACCUMULATE == 2:
+            elif ACCUMULATE and COPY_ENGINE:  # which adds in L2, so the tile need not be read
                 out.atomic_add([row, first], piece.to(out.dtype))
             else:
                 if ACCUMULATE:
@@ -134,6 +142,8 @@ def gemm(
         OUTPUTS=tile.outputs,
         STEP=tile.inputs,
         PIECES=tile.pieces,
+        EARLY=tile.resident == 0 and bias is not None,
+        COPY_ENGINE=gpu.target.has_copy_engine,
         PERSIST=tile.resident > 0,
         num_warps=tile.warps,
         num_stages=tile.stages,

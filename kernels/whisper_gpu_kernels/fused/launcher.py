@@ -30,7 +30,7 @@ class Launcher:
     def launch(self, kernel: Any, grid: tuple[int, ...], *arguments: Any, **constants: Any) -> None:
         """A kernel that takes OVERLAP starts early where the GPU allows: see `common.await_inputs`."""
         if "OVERLAP" in kernel.arg_names:
-            constants["OVERLAP"] = getattr(self, "mode", int(self.target.overlaps_launches))
+            constants["OVERLAP"] = getattr(self, "modes", {}).get(kernel.__name__, getattr(self, "mode", int(self.target.overlaps_launches)))
             constants["launch_pdl"] = constants["OVERLAP"] > 0
         if self._compiled is None:
             kernel[grid](*arguments, **constants)

@@ -51,4 +51,4 @@ def logits(gpu: Launcher, x: Tensor, embedding: Tensor) -> Tensor:
 def fill_cross_caches(
     gpu: Launcher, audio: Tensor, weight: Tensor, bias: Tensor, caches: Sequence[Tensor], at: Tensor
 ) -> None:
-    gemm(gpu, tiles.for_gemm(gpu.target, weight), audio.flatten(0, 1), weight, bias, None, at)
+    gemm(gpu, tiles.for_gemm(gpu.target, 9999, weight), audio.flatten(0, 1), weight, bias, None, at)

@@ -84,9 +84,9 @@ def few_rows_kernel(
     """The same on tensor cores. A batched product gives each warp its own share of the inputs."""
     release_next(OVERLAP)
     SHARE: tl.constexpr = CHUNK // WARPS
-    outputs = tl.program_id(0) * OUTPUTS + tl.arange(0, OUTPUTS)
+    outputs = tl.program_id(1) * OUTPUTS + tl.arange(0, OUTPUTS)
     inside = outputs < n_outputs
-    rows = tl.arange(0, ROWS)
+    rows = tl.program_id(0) * ROWS + tl.arange(0, ROWS)
     inputs = tl.arange(0, WARPS)[:, None, None] * SHARE + tl.arange(0, SHARE)[None, None, :]
     weights = ()
     for start in tl.static_range(0, INPUTS, CHUNK):
@@ -137,7 +137,7 @@ def matvec(
     else:
         gpu.launch(
             few_rows_kernel,
-            grid,
+            (triton.cdiv(len(x), tile.rows), *grid),
             *(x, weight, bias, out, len(x), n_outputs),
             ROWS=tile.rows,
             WARPS=tile.warps,

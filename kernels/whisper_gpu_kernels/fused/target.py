@@ -23,5 +23,10 @@ class Target:
         return self.capability >= 90
 
     @property
+    def has_copy_engine(self) -> bool:
+        """Whether tensor descriptors are served by hardware (TMA), or become plain loads."""
+        return self.capability >= 90
+
+    @property
     def is_hopper(self) -> bool:
         return self.capability == 90

@@ -83,8 +83,11 @@ def choose_tokens_kernel(
         tokens = tl.load(scan.token + at * DEPTH + taken, allowed & (taken <= beams), 0)
         if beams > 1:
             heads = tl.where(allowed, before[:, None] + (heads - log_total[:, None]), NEVER)
-        rank, best = tl.max(tl.ravel(heads), 0, return_indices=True)
-        source, candidate = best // CHUNKS, tl.sum(tl.where(lists == best, tokens, 0))
+        # An argmax over a whole tile is free to reorder it, and so gives no usable index.
+        rank = tl.max(heads)
+        best = tl.min(tl.where(heads == rank, lists, BEAMS * CHUNKS))
+        source = tl.minimum(best // CHUNKS, beams - 1)  # NaN must not lead out of bounds
+        candidate = tl.sum(tl.where(lists == best, tokens, 0))
         taken += (lists == best).to(tl.int32)
         attempts -= 1
         if candidate != VOCABULARY.eot:
@@ -97,7 +100,6 @@ def choose_tokens_kernel(
             tl.store(rows.endings + own + position, ending, present & (lanes == source))
             finished += 1
 
-    parent = tl.minimum(parent, beams - 1)  # non-finite logits must not lead out of bounds
     logit = tl.load(logits + (query + parent) * stride + token, present)
     score = tl.gather(before, parent, 0) + (logit - tl.gather(log_total, parent, 0))
     score = tl.where(ranks == NEVER, NEVER, score)  # fewer tokens were allowed than there are beams

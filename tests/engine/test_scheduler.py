@@ -1,0 +1,80 @@
+from unittest.mock import Mock
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from whisper_gpu.engine.budget import Budget
+from whisper_gpu.engine.requests import Decode, Slot
+from whisper_gpu.engine.scheduler import Scheduler
+from whisper_gpu.errors import DeviceError
+from whisper_gpu.search.request import Search
+
+
+def budget(cache_bytes=10**6, max_windows=4):
+    return Budget(
+        cache_bytes=cache_bytes,
+        slot_bytes=1500,
+        position_bytes=1,
+        row_scratch_bytes=10,
+        max_positions=448,
+        max_windows=max_windows,
+        encoder_windows=2,
+    )
+
+
+def slot(max_width=5, priority=0):
+    return Slot(reply=Mock(), mel=Mock(), max_width=max_width, priority=priority)
+
+
+def job(slot, width, positions=448):
+    return Decode(reply=Mock(), slot=slot, search=Search(prompt=(0,), width=width), positions=positions)
+
+
+def test_lower_priorities_go_first_and_ties_in_order():
+    scheduler, slots = Scheduler(budget()), [slot(priority=value) for value in (1, 0, 1, 0)]
+    for each in slots:
+        scheduler.queue_slot(each)
+    assert scheduler.admit_slots() + scheduler.admit_slots() == [slots[i] for i in (1, 3, 0, 2)]
+
+
+def test_a_retry_gets_rows_before_a_new_window_gets_a_slot():
+    scheduler, first, second = Scheduler(budget()), slot(), slot()
+    scheduler.queue_slot(first)
+    scheduler.admit_slots()
+    scheduler.queue_slot(second)
+    scheduler.queue_job(retry := job(first, 5))
+    assert scheduler.admit_slots() == []
+    assert scheduler.admit_jobs() == [retry]
+    assert scheduler.admit_slots() == [second]
+
+
+def test_a_search_that_can_never_fit_is_refused():
+    with pytest.raises(DeviceError, match="lower beam_size"):
+        Scheduler(budget(cache_bytes=5000)).queue_slot(slot(max_width=20))
+
+
+@given(st.lists(st.integers(1, 32), min_size=1, max_size=20), st.integers(0, 20000), st.randoms())
+def test_every_window_finishes_within_the_budget(widths, spare, random):
+    limits = budget(cache_bytes=1500 + max(widths) * 458 + spare, max_windows=8)
+    scheduler, open_slots, running, finished = Scheduler(limits), set(), [], 0
+    for width in widths:
+        scheduler.queue_slot(slot(width))
+    while finished < len(widths):
+        for each in scheduler.admit_slots():
+            open_slots.add(each)
+            scheduler.queue_job(job(each, 1, positions=64))
+        running += scheduler.admit_jobs()
+        rows = [row for each in running for row in each.rows]
+        used = sum(limits.search_bytes(each.search.width, each.positions) for each in running)
+        assert len(set(rows)) == len(rows) and 0 not in rows
+        assert used + len(open_slots) * limits.slot_bytes <= limits.cache_bytes
+
+        ended = running.pop(random.randrange(len(running)))  # raises if nothing can run
+        scheduler.release_job(ended)
+        if ended.positions == 64:
+            scheduler.queue_job(job(ended.slot, ended.slot.max_width))
+        else:
+            scheduler.release_slot(ended.slot)
+            open_slots.remove(ended.slot)
+            finished += 1

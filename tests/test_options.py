@@ -1,0 +1,82 @@
+import dataclasses
+import inspect
+
+import numpy as np
+import pytest
+import whisper
+
+from whisper_gpu import options as options_module
+from whisper_gpu.errors import OptionError
+from whisper_gpu.options import OptionArguments, Options
+
+
+def test_every_argument_of_openai_whisper_is_accepted_with_its_default():
+    parameters = inspect.signature(whisper.transcribe).parameters.values()
+    defaults = {field.name: field.default for field in dataclasses.fields(whisper.DecodingOptions)}
+    defaults |= {p.name: p.default for p in parameters if p.kind is p.KEYWORD_ONLY}
+    del defaults["verbose"], defaults["fp16"]  # these do not shape the text
+    assert Options.parse(**defaults) == Options.parse(mode="sequential", beam_size=1, best_of=1)
+
+
+def test_the_typed_arguments_are_the_accepted_ones():
+    fields = {field.name for field in dataclasses.fields(Options)}
+    assert set(OptionArguments.__annotations__) == set(options_module._READERS) == fields | {"prompt"}
+
+
+def test_defaults_follow_the_mode():
+    parallel, sequential = Options.parse(), Options.parse(mode="sequential")
+    assert (parallel.mode, parallel.beam_size, parallel.best_of) == ("parallel", 5, 5)
+    assert parallel.vad_filter and not parallel.condition_on_previous_text
+    assert sequential.condition_on_previous_text and not sequential.vad_filter
+
+
+def test_conditioning_selects_sequential_mode_and_says_so_once(caplog):
+    options_module._note_once.cache_clear()
+    for _ in range(2):
+        assert Options.parse(condition_on_previous_text=True).mode == "sequential"
+    assert caplog.text.count("selects sequential mode") == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "expected"),
+    [
+        ("language", "pt-BR", "pt"),
+        ("allowed_languages", "en, German", ("en", "de")),
+        ("temperature", 0, (0.0,)),
+        ("temperature", np.arange(0, 1, 0.5), (0.0, 0.5)),
+        ("suppress_tokens", "-1,13", (-1, 13)),
+        ("suppress_tokens", "", ()),
+        ("clip_timestamps", "1.5,3,10", (1.5, 3.0, 10.0)),
+        ("hotwords", ["Triton", "cuBLAS"], "Triton, cuBLAS"),
+        ("initial_prompt", [1, 2], (1, 2)),
+        ("logprob_threshold", None, None),
+    ],
+)
+def test_values_as_people_write_them(name, given, expected):
+    assert getattr(Options.parse(**{name: given}), name) == expected
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"beamsize": 2}, "did you mean 'beam_size'"),
+        ({"beam_size": 0}, "beam_size cannot be 0"),
+        ({"beam_size": 2.5}, "whole number"),
+        ({"temperature": []}, "at least one"),
+        ({"temperature": float("nan")}, "temperature"),
+        ({"word_timestamps": "False"}, "True or False"),
+        ({"task": "summarise"}, "transcribe or translate"),
+        ({"language": "Klingon"}, "Klingon"),
+        ({"clip_timestamps": "5,2"}, "rising order"),
+        ({"clip_timestamps": "1:30"}, "numbers separated by commas"),
+        ({"vad_parameters": {"treshold": 0.3}}, "did you mean 'threshold'"),
+        ({"vad_parameters": {"neg_threshold": 0.9}}, "at most threshold"),
+        ({"mode": "parallel", "condition_on_previous_text": True}, "needs sequential mode"),
+        ({"language": "en", "multilingual": True}, "use allowed_languages"),
+        ({"language": "fr", "allowed_languages": "en,de"}, "not in allowed_languages"),
+        ({"beam_size": 1, "patience": 2}, "needs beam search"),
+    ],
+)
+def test_refusals_name_the_cause(arguments, message):
+    with pytest.raises(OptionError, match=message):
+        Options.parse(**arguments)

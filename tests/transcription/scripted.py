@@ -1,0 +1,76 @@
+"""An engine with one slot whose answers a test dictates, for faults that tiny makes only by luck."""
+
+import asyncio
+import contextlib
+
+import torch
+
+from whisper_gpu.engine.window import Alignment
+from whisper_gpu.options import Options
+from whisper_gpu.search.request import Hypothesis
+from whisper_gpu.transcription import transcribe_recording
+
+
+class ScriptedEngine:
+    """`decode(window, search)` and `detect(window)` give the answers."""
+
+    capacity = 1
+
+    def __init__(self, checkpoint, decode=None, detect=None, device="cpu"):
+        self.name, self.config = checkpoint.name, checkpoint.config
+        self.tokenizer, self.device = checkpoint.tokenizer, torch.device(device)
+        self.decode, self.detect = decode, detect
+        self.windows, self.searches, self.n_fetches = [], [], 0
+        self.slot = asyncio.Lock()
+
+    def transcribe(self, audio, **options):
+        work = transcribe_recording(self, audio, Options.parse(**options))
+        return asyncio.run(asyncio.wait_for(work, 60))
+
+    def upload(self, array):
+        return torch.as_tensor(array, device=self.device)
+
+    async def fetch(self, tensor):
+        self.n_fetches += 1
+        return tensor.cpu().numpy()
+
+    @contextlib.asynccontextmanager
+    async def window(self, mel, max_width=5, priority=0):
+        async with self.slot:
+            self.windows.append(ScriptedWindow(self, mel(), len(self.windows)))
+            yield self.windows[-1]
+
+
+class ScriptedWindow:
+    def __init__(self, engine, mel, number):
+        self.engine, self.number = engine, number
+        self.loudest = float(mel.max())
+        self.seconds = int((mel.amax(0) > mel.min()).nonzero().max()) / 100
+
+    async def decode(self, search):
+        self.engine.searches.append(search)
+        return self.engine.decode(self, search)
+
+    async def language_probs(self):
+        return dict.fromkeys(self.engine.tokenizer.languages, 0.0) | self.engine.detect(self)
+
+    async def align(self, sot_sequence, tokens, n_frames):
+        """Spreads the tokens evenly."""
+        starts = [i * (n_frames // 2) // len(tokens) for i in range(len(tokens) + 1)]
+        return Alignment(starts, [0.9] * len(tokens))
+
+    def says(self, *parts, logprob=-0.2, no_speech=0.0, ending="end_of_text"):
+        """Each part is text, a list of tokens, or the seconds of a timestamp."""
+        tokenizer, tokens = self.engine.tokenizer, []
+        for part in parts:
+            if isinstance(part, int | float):
+                tokens.append(tokenizer.timestamp_begin + round(part * 50))
+            else:
+                tokens += tokenizer.encode(part) if isinstance(part, str) else part
+        return Hypothesis(tokens, logprob * (len(tokens) + 1), no_speech, ending)
+
+    def says_throughout(self, text, **scores):
+        """A segment for every two seconds, numbered so that they are not a loop."""
+        times = [*range(0, max(int(self.seconds) - 1, 1), 2), self.seconds]
+        spans = zip(times, times[1:], strict=False)
+        return self.says(*(p for a, b in spans for p in (a, f"{text} {a}", b)), **scores)

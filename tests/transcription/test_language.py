@@ -1,0 +1,72 @@
+"""Language detection. The samples are all English, so a quieter voice plays the German."""
+
+import pytest
+
+from tests.transcription.material import assert_in_order, clip, join, silence, tone
+from tests.transcription.scripted import ScriptedEngine
+from whisper_gpu.errors import OptionError
+from whisper_gpu.transcription.language import steadiest_path
+
+
+def german(*numbers):
+    return join(*numbers) * 0.01
+
+
+def detect(window):
+    is_german = window.loudest < 0.7
+    return {"de": 0.9, "nl": 0.09, "en": 0.01} if is_german else {"en": 0.98, "de": 0.02}
+
+
+def decode(window, search):
+    tokenizer = window.engine.tokenizer
+    language = tokenizer.languages[search.prompt[1] - tokenizer.sot - 1]
+    return window.says_throughout(f" {language}")
+
+
+@pytest.fixture
+def engine(tiny_checkpoint):
+    return ScriptedEngine(tiny_checkpoint, decode, detect)
+
+
+def test_a_clip_is_detected_and_decoded_in_one_window(engine):
+    transcript = engine.transcribe(join(tone(40), silence(1), german(1)))
+    assert (transcript.language, transcript.language_probability) == ("de", 0.9)
+    assert len(engine.windows) == 1
+    assert transcript.segments[0].start > 40 and transcript.segments[0].language is None
+
+
+def test_an_opening_in_another_language_is_outvoted(engine):
+    transcript = engine.transcribe(join(1, 2, 3, 4, 5, silence(5), german(*[1, 2, 3, 4, 5] * 2)))
+    assert transcript.language == "de" and 0.5 < transcript.language_probability < 0.7
+    assert "en" not in transcript.text
+
+
+def test_allowed_languages_restrict_detection(engine):
+    transcript = engine.transcribe(german(2), allowed_languages="en,Dutch")
+    assert (transcript.language, transcript.language_probability) == ("nl", pytest.approx(0.9))
+
+
+def test_multilingual_labels_each_stretch(engine):
+    transcript = engine.transcribe(join(3, silence(1), german(1, 4), 5), multilingual=True)
+    assert_in_order(transcript)
+    assert all(segment.text.split()[0] == segment.language for segment in transcript.segments)
+    spoken = [s for s in transcript.segments if s.language == "de"]
+    assert 5 < spoken[0].start < 6.6 and 19 < spoken[-1].end < 19.9
+    assert (transcript.segments[0].language, transcript.segments[-1].language) == ("en", "en")
+    assert transcript.language == "de"
+
+
+def test_multilingual_leaves_one_language_alone(tiny_model):
+    transcript = tiny_model.transcribe(join(2, silence(1), 5), multilingual=True, beam_size=1)
+    assert {segment.language for segment in transcript.segments} == {"en"}
+
+
+def test_one_doubtful_utterance_does_not_change_the_language():
+    english, doubtful, sure = ({"en": p, "de": 1 - p} for p in (0.99, 0.2, 0.001))
+    assert steadiest_path([english, doubtful, english], [4, 4, 4]) == ["en", "en", "en"]
+    assert steadiest_path([english, sure, english], [4, 4, 4]) == ["en", "de", "en"]
+
+
+def test_a_language_that_the_model_lacks_is_refused(engine):
+    with pytest.raises(OptionError, match="does not know the language 'yue'"):
+        engine.transcribe(clip(2), language="Cantonese")

@@ -1,0 +1,168 @@
+"""Parallel mode's answers to a model that loops, stops early or runs out of tokens."""
+
+import pytest
+
+from tests.transcription.material import assert_in_order, clip, join, silence, tone
+from tests.transcription.scripted import ScriptedEngine
+from whisper_gpu.errors import ModelError, OptionError
+
+SPEECH = join(1, 3)  # 12.4 s
+
+
+@pytest.fixture
+def run(tiny_checkpoint):
+    def transcribe(decode, audio=SPEECH, **options):
+        engine = ScriptedEngine(tiny_checkpoint, decode)
+        transcript = engine.transcribe(audio, language="en", **options)
+        assert_in_order(transcript)
+        return transcript, engine
+
+    return transcribe
+
+
+def first_window(*parts, **scores):
+    """The first window says these parts, and later ones cover all that they hear."""
+
+    def decode(window, search):
+        if window.number == 0:
+            return window.says(*parts, **scores)
+        return window.says_throughout(" again")
+
+    return decode
+
+
+def again(transcript):
+    """The span of what later windows said."""
+    segments = [segment for segment in transcript.segments if "again" in segment.text]
+    return pytest.approx((segments[0].start, segments[-1].end), abs=0.1)
+
+
+TEXT = " And then there came some words, enough of them to fill these few seconds of talk."
+
+
+def test_the_fallback_stops_at_the_first_sound_attempt(run):
+    def decode(window, search):
+        return window.says_throughout(" word", logprob=-0.5 if search.temperature > 0.3 else -2)
+
+    transcript, engine = run(decode, beam_size=3, best_of=2)
+    assert [(s.temperature, s.width) for s in engine.searches] == [(0, 3), (0.2, 2), (0.4, 2)]
+    assert len({search.seed for search in engine.searches}) == 3
+    assert len(engine.windows) == 1 and transcript.segments[0].temperature == 0.4
+
+
+def test_when_every_attempt_is_doubtful_the_best_is_kept(run):
+    def decode(window, search):
+        if search.temperature == 0:  # a loop is very sure of itself
+            return window.says(0, " no" * 40, logprob=-0.01, ending="abandoned")
+        return window.says_throughout(" word", logprob=-1.1 - abs(search.temperature - 0.4))
+
+    transcript, engine = run(decode)
+    assert engine.searches[0].abandon([5] * 40)
+    assert {segment.temperature for segment in transcript.segments} == {0.4}
+
+
+@pytest.mark.parametrize(
+    ("script", "expected"),
+    [
+        pytest.param(first_window(0, TEXT, 7.1), (7.1, 12.4), id="stops early"),
+        pytest.param(first_window(0, TEXT, 7.1, 7.1), (7.1, 12.4), id="leaves the last unfinished"),
+        pytest.param(first_window(0, TEXT, 3, 7.1, TEXT, 12.4), (3, 7.1), id="skips the middle"),
+        pytest.param(
+            first_window(0, TEXT, 7.1, 7.1, " cut", ending="limit"), (7.1, 12.4), id="token limit"
+        ),
+        pytest.param(first_window(0, " cut", ending="limit"), (0, 12.4), id="limit in one segment"),
+        pytest.param(first_window(0, " cut" * 40, ending="abandoned"), (0, 12.4), id="loops"),
+        pytest.param(first_window(0, logprob=-2, no_speech=0.9), (0, 12.4), id="hears nothing"),
+    ],
+)
+def test_speech_without_text_is_decoded_again(run, script, expected):
+    transcript, _ = run(script)
+    assert expected == again(transcript)
+    assert "cut" not in transcript.text and not transcript.warnings
+
+
+def test_a_dense_script_is_followed_to_the_end(run):
+    def decode(window, search):
+        if window.seconds > 5:
+            return window.says(0, TEXT, 4, 4, " cut", ending="limit")
+        return window.says(0, TEXT, window.seconds)
+
+    transcript, _ = run(decode, join(1, 2, 3, 4, 5))
+    assert transcript.text == TEXT * 6
+    assert transcript.segments[-1].end == pytest.approx(transcript.duration, abs=0.1)
+
+
+def test_a_loop_that_nothing_cures_is_said_once(run):
+    transcript, _ = run(lambda window, _: window.says(0, " no" * 40, ending="abandoned"), clip(2))
+    assert transcript.text == " no"
+
+
+def test_speech_that_never_gives_text_is_reported(run):
+    transcript, _ = run(lambda window, _: window.says(0), clip(2))
+    assert transcript.warnings == ["the speech from 0.0 s to 3.0 s gave no text"]
+
+
+def test_without_the_filter_all_audio_reaches_the_model(run):
+    transcript, _ = run(lambda window, _: window.says_throughout(" la"), tone(40), vad_filter=False)
+    assert (transcript.segments[0].start, transcript.segments[-1].end) == (0, 40)
+
+
+def test_without_the_filter_the_model_may_still_call_it_silence(run):
+    decode = first_window(0, " Thanks!", 2, logprob=-1.5, no_speech=0.9)
+    transcript, engine = run(decode, tone(5), vad_filter=False)
+    assert transcript.text == "" and len(engine.searches) == 1
+
+
+def test_a_character_across_two_segments_stays_whole(run, tiny_checkpoint):
+    first, *rest = tiny_checkpoint.tokenizer.encode("鬱")
+    assert rest
+    transcript, _ = run(first_window(0, "憂", [first], 1.5, 1.5, rest, "だ", [first], 3), clip(2))
+    assert transcript.text == "憂鬱だ"
+
+
+def test_odd_words_in_silence_are_dropped_on_request(run):
+    decode = first_window(0, " He was not.", 3, 3.3, " a b c d e f g h i j k l m n o p q r s t u v w x y z" * 2, 4.8)
+    audio, options = join(2, silence(1.8)), {"word_timestamps": True, "temperature": 0}
+    assert len(run(decode, audio, **options)[0].segments) == 2
+    assert run(decode, audio, hallucination_silence_threshold=1, **options)[0].text == " He was not."
+
+
+def test_the_prompt_and_hotwords_reach_every_window_and_the_prefix_the_first(run):
+    options = {"initial_prompt": "word " * 300 + "Norland", "hotwords": "Dashwood", "prefix": "And"}
+    _, engine = run(lambda w, _: w.says_throughout(" word"), join(*[1, 3] * 3), **options)
+    prompts = [[t for t in search.prompt if t < engine.tokenizer.eot] for search in engine.searches]
+    first, second = map(engine.tokenizer.decode, prompts)
+    assert first == second + " And" and len(prompts[1]) == 223
+    assert second.startswith(" Dashwood word") and second.endswith("word Norland")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"hotwords": "word " * 300}, {"suppress_tokens": [99999]}, {"initial_prompt": [50258]}],
+    ids=lambda options: next(iter(options)),
+)
+def test_options_that_do_not_suit_the_model_are_refused(run, options):
+    with pytest.raises(OptionError, match=next(iter(options))):
+        run(None, **options)
+
+
+def test_a_failure_keeps_its_type_and_frees_the_slot(tiny_checkpoint):
+    def decode(window, search):
+        raise ModelError("non-finite logits")
+
+    engine = ScriptedEngine(tiny_checkpoint, decode)
+    with pytest.raises(ModelError, match="non-finite"):
+        engine.transcribe(join(*[1, 3] * 8), language="en")
+    assert not engine.slot.locked()
+
+
+def test_reading_waits_for_the_engine(tiny_checkpoint):
+    blocks_read = []
+
+    def decode(window, search):
+        blocks_read.append(engine.n_fetches)
+        return window.says_throughout(" word")
+
+    engine = ScriptedEngine(tiny_checkpoint, decode)
+    engine.transcribe(join(*[1, 3] * 21), language="en")
+    assert blocks_read[0] <= 2 and engine.n_fetches == 5
