@@ -12,7 +12,7 @@ from ..rows import Rows
 
 
 def encoder_attention(qkv: Tensor) -> Tensor:
-    q, k, v = map(_split_heads, qkv.chunk(3, dim=-1))
+    q, k, v = _split_heads(qkv).contiguous().chunk(3, dim=-3)  # the copy pays for itself on a CPU
     return _merge_heads(F.scaled_dot_product_attention(q, k, v))
 
 

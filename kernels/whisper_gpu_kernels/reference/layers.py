@@ -6,6 +6,11 @@ from torch import Tensor
 
 from ..operations import NORM_EPSILON
 
+# With these few rows, MKL reads the weights once for every three of them. Blocks of weights that
+# stay in the cache make that up to three times faster.
+_FEW_ROWS = range(4, 16)
+_BLOCK = 128
+
 
 def layer_norm(
     x: Tensor,
@@ -28,14 +33,23 @@ def linear(
     gelu: bool = False,
     residual: Tensor | None = None,
 ) -> Tensor:
-    y = F.linear(layer_norm(x) if normalize else x, weight, bias)
+    y = _project(layer_norm(x) if normalize else x, weight, bias)
     if gelu:
         y = F.gelu(y)
     return y if residual is None else residual.add_(y)
 
 
 def logits(x: Tensor, embedding: Tensor) -> Tensor:
-    return F.linear(x, embedding).float()
+    return _project(x, embedding).float()
+
+
+def _project(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """(rows, inputs) to (rows, outputs)"""
+    if len(x) not in _FEW_ROWS or len(weight) % _BLOCK or x.dtype != torch.float32:
+        return F.linear(x, weight, bias)
+    blocks = weight.unflatten(0, (-1, _BLOCK))
+    y = torch.bmm(x.expand(len(blocks), -1, -1), blocks.mT).transpose(0, 1).flatten(1)
+    return y if bias is None else y.add_(bias)
 
 
 def conv_gelu(
