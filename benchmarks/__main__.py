@@ -14,13 +14,14 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from huggingface_hub import snapshot_download
 
-from benchmarks import chart, comparison, machine, memory, report, speech, startup
+from benchmarks import chart, comparison, kernels, machine, memory, report, speech, startup
 from benchmarks.settings import OURS, Row, Settings
 from benchmarks.shapes import N_TOKENS, SHAPES
 from benchmarks.workers import Job, describe, run_jobs
 from whisper_gpu.errors import ModelError
-from whisper_gpu.model.checkpoints.hub import locate
+from whisper_gpu.model.checkpoints.hub import REPOSITORIES, locate
 
 SECTIONS = ("fixed", "speech", "kernels", "memory", "startup")
 _LIBRARIES = {
@@ -90,6 +91,10 @@ def _measure(args: argparse.Namespace) -> Iterator[Row]:
         model = locate(args.model, None)
     except ModelError as error:
         raise SystemExit(error) from None
+    if "faster-whisper" in args.peers + args.speech_peers and not Path(args.model).is_dir():
+        # Its converter reads the tokenizer's files, which the product does not download.
+        repository = REPOSITORIES.get(args.model, args.model)
+        snapshot_download(repository, allow_patterns=["tokenizer*.json", "*tokens*.json"])
     with tempfile.TemporaryDirectory(prefix="whisper-gpu-benchmarks-") as scratch:
         settings = Settings(
             model=model,
@@ -115,7 +120,7 @@ def _jobs(settings: Settings, args: argparse.Namespace) -> Iterator[Job]:
         yield Job("memory", OURS, partial(memory.measure, settings, shape))
     yield Job("startup", OURS, partial(startup.measure, settings))
     if settings.on_gpu:
-        yield Job("kernels", OURS, partial(comparison.prepare_kernels, settings))
+        yield Job("kernels", OURS, partial(kernels.measure, settings.device))
     for peer in args.peers:
         yield Job("fixed", peer, partial(comparison.prepare_peer, settings, peer))
     for peer in args.speech_peers if settings.speech else ():

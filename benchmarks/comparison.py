@@ -60,15 +60,6 @@ def prepare_peer(settings: Settings, peer: str) -> Iterator[Row]:
     )
 
 
-def prepare_kernels(settings: Settings) -> Iterator[Row]:
-    kernels = importlib.import_module("benchmarks.kernels")
-
-    def measure() -> Iterator[Row]:
-        yield from kernels.measure(settings.device)
-
-    return measure()
-
-
 def _checkpoints(settings: Settings) -> list[Checkpoint]:
     tokenizer = open_checkpoint(settings.model).tokenizer
     return [random_checkpoint(shape, tokenizer, settings.device) for shape in settings.shapes]

@@ -25,7 +25,8 @@ from whisper_gpu_kernels import reference
 from whisper_gpu_kernels.batch import Member
 from whisper_gpu_kernels.rows import rows_of
 
-WARM_UPS = 2  # a graph is captured on its second use
+WARM_UPS = 2  # an encoder's graph is captured on its second use
+TIMED_RUNS = 3
 CHECKED_STEP = 40
 MAX_LOGITS_ERROR = 1e-2  # relative, in the norm, of float16 against float32
 
@@ -78,12 +79,12 @@ def median_ms(engine: Engine, mels: Tensor, search: Search) -> float:
         return await asyncio.gather(*map(decode, range(len(mels))))
 
     times = []
-    for _ in range(WARM_UPS + 5 if len(mels) == 1 else 1 + 3):
+    for _ in range(WARM_UPS + TIMED_RUNS):
         start = time.perf_counter()
         lengths = engine.submit(decode_all()).result()
         times.append(1e3 * (time.perf_counter() - start))
         assert lengths == [search.max_tokens] * len(mels)
-    return statistics.median(times[WARM_UPS if len(mels) == 1 else 1 :])
+    return statistics.median(times[WARM_UPS:])
 
 
 async def _logits_errors(
@@ -97,7 +98,7 @@ async def _logits_errors(
 
 
 def _logits_error(fast: Runner, oracle: Runner, mels: Tensor, search: Search) -> float:
-    """Step the whole batch, then feed its last row's tokens to the reference, from the log-mel on."""
+    """Step the whole batch, then give its last row's log-mel and tokens to the reference."""
     rules = RuleBook(fast.tokenizer, fast.config.n_text_ctx, fast.layout.device).rules(search)
     caches = [
         cache for block in mels.split(ENCODER_WINDOWS) for cache in fast.encode(block.unbind())
@@ -116,9 +117,8 @@ def _logits_error(fast: Runner, oracle: Runner, mels: Tensor, search: Search) ->
     fast.start(members, [search] * len(members))
     fast.step(members, steps)
     fast.forget_batch()
-    logits = fast.decoder.logits(fast.decoder(fast.step_batch(members)))[
-        len(mels) * search.width - 1
-    ]
+    last_row = len(mels) * search.width - 1
+    logits = fast.decoder.logits(fast.decoder(fast.step_batch(members)))[last_row]
 
     last = Candidate(search.width - 1, len(search.prompt) - 1 + steps, 0.0, "limit")
     sampled = History(search, members[-1].rows).tokens(rows_of(fast.table.cpu().numpy()), last)

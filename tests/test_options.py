@@ -20,7 +20,8 @@ def test_every_argument_of_openai_whisper_is_accepted_with_its_default():
 
 def test_the_typed_arguments_are_the_accepted_ones():
     fields = {field.name for field in dataclasses.fields(Options)}
-    assert set(OptionArguments.__annotations__) == set(options_module._READERS) == fields | {"prompt"}
+    arguments = set(OptionArguments.__annotations__)
+    assert arguments == set(options_module._READERS) == fields | {"prompt"}
 
 
 def test_defaults_follow_the_mode():

@@ -41,6 +41,7 @@ class Operations(Protocol):
         """(rows, inputs) by (outputs, inputs). With `residual`, adds into it and returns it.
 
         `normalize` puts a layer norm first, and needs the weight and bias from `fold_norm`.
+        Here and in `logits`, the numbers of inputs and of outputs are multiples of 8.
         """
 
     def logits(self, x: Tensor, embedding: Tensor) -> Tensor:

@@ -52,9 +52,10 @@ def test_batch_companions_change_nothing(engine, mels, search):
         replace(search, timestamps=False, max_tokens=5),
     ]
     work = list(zip(mels, searches, strict=True))
-    alone = [run(engine, decode(engine, *each))[0] for each in work]
-    together = run(engine, *(decode(engine, *each) for each in work))
-    for [single], [batched] in zip(alone, together, strict=True):
+    alone = [engine.submit(decode(engine, *each)).result() for each in work]
+    together = [engine.submit(decode(engine, *each)) for each in work]
+    for [single], future in zip(alone, together, strict=True):
+        [batched] = future.result()
         assert batched.tokens == single.tokens
         assert batched.sum_logprob == pytest.approx(single.sum_logprob, abs=1e-3)
         assert batched.no_speech_prob == pytest.approx(single.no_speech_prob, abs=1e-4)

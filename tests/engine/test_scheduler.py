@@ -28,7 +28,9 @@ def slot(max_width=5, priority=0):
 
 
 def job(slot, width, positions=448):
-    return Decode(reply=Mock(), slot=slot, search=Search(prompt=(0,), width=width), positions=positions)
+    return Decode(
+        reply=Mock(), slot=slot, search=Search(prompt=(0,), width=width), positions=positions
+    )
 
 
 def test_lower_priorities_go_first_and_ties_in_order():

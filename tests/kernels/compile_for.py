@@ -26,7 +26,7 @@ def compile_model(target, shape, dtype):
     driver.set_active(absent)
 
     cpu = torch.device("cpu")
-    config = replace(SHAPES[shape], n_audio_layer=1, n_text_layer=1, alignment_heads=((0, 0),))
+    config = replace(SHAPES[shape], n_audio_layer=2, n_text_layer=1, alignment_heads=((0, 0),))
     sizes = tensor_shapes(config)
     checkpoint = replace(
         open_checkpoint("tiny"), config=config, read=lambda name: torch.zeros(sizes[name])

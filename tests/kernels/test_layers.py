@@ -1,10 +1,17 @@
+from dataclasses import replace
+
 import pytest
 import torch
 import torch.nn.functional as F
 
 from whisper_gpu_kernels import reference
 from whisper_gpu_kernels.caches import CacheLayout
+from whisper_gpu_kernels.fused import Fused, tiles
+from whisper_gpu_kernels.fused.gemm import GemmTile, gemm
 from whisper_gpu_kernels.weights import fold_norm
+
+GEMM_TILES = {name: tile for name, tile in vars(tiles).items() if isinstance(tile, GemmTile)}
+GEMM_TILES |= {f"ONE_WAVE-{index}": tile for index, tile in enumerate(tiles.ONE_WAVE)}
 
 
 def floats(*tensors):
@@ -26,13 +33,14 @@ def test_layer_norm_adds_into_the_residual(fused, randn, assert_close):
 
 
 LINEAR_SHAPES = [
-    (1, 384, 37),
-    (1, 77, 37),
-    (5, 1280, 37),
-    (13, 384, 70),
-    (13, 3072, 70),
-    (67, 200, 129),
-    (131, 3072, 70),
+    (1, 384, 40),
+    (1, 72, 40),
+    (1, 3072, 24),
+    (5, 1280, 40),
+    (7, 3072, 24),
+    (13, 384, 72),
+    (67, 200, 136),
+    (131, 3072, 72),
     (1300, 200, 264),
 ]
 
@@ -53,22 +61,35 @@ def test_linear_after_a_norm_with_gelu(fused, randn, assert_close, dtype, rows, 
 def test_linear_adds_into_the_residual(fused, randn, assert_close, rows, inputs, outputs):
     x, weight, bias = randn(rows, inputs), randn(outputs, inputs) / 16, randn(outputs)
     residual = randn(rows, outputs)
-    expected = residual.float()
-    for _ in range(2):  # the second launch finds the counters as the first left them
-        expected = reference.linear(*floats(x, weight, bias), residual=expected.clone())
-        assert fused.linear(x, weight, bias, residual=residual) is residual
-        assert_close(residual, expected)
+    expected = reference.linear(*floats(x, weight, bias), residual=residual.float().clone())
+    assert fused.linear(x, weight, bias, residual=residual) is residual
+    assert_close(residual, expected)
+
+
+@pytest.mark.parametrize("name", GEMM_TILES)
+def test_every_tile_on_ragged_edges(fused, randn, assert_close, dtype, name):
+    tile = GEMM_TILES[name]
+    if (name == "FLOAT32") != (dtype == torch.float32):
+        pytest.skip("the tile is for the other precision")
+    if fused.device.type == "cuda" and not fused.target.is_hopper:
+        tile = tile._replace(inputs=32, stages=2)
+    x, weight, bias, out = randn(301, 200), randn(264, 200) / 16, randn(264), randn(301, 264)
+    scales = randn(301).float()
+    expected = out + F.linear(*floats(x, weight)) * scales[:, None] + bias
+    two_multiprocessors = Fused(replace(fused.target, multiprocessors=2), fused.device)
+    gemm(two_multiprocessors, tile, x, weight, bias, out, scales=scales, accumulate=True)
+    assert_close(out, expected)
 
 
 def test_gelu_is_exact_far_from_zero(fused, device):
-    x = torch.cat([torch.linspace(-9, 9, 301), torch.tensor([-6e4, -100.0, 100.0, 6e4])]).to(device)
+    x = torch.cat([torch.linspace(-9, 9, 300), torch.tensor([-6e4, -100.0, 100.0, 6e4])]).to(device)
     actual = fused.linear(x.new_zeros(1, 16), x.new_zeros(len(x), 16), x, gelu=True)[0]
     torch.testing.assert_close(actual.double(), F.gelu(x.double()), atol=1e-6, rtol=1e-6)
 
 
 @pytest.mark.parametrize("rows", [1, 5, 13, 70])
 def test_logits(fused, randn, assert_close, rows):
-    x, embedding = randn(rows, 384), randn(131, 384)
+    x, embedding = randn(rows, 384), randn(136, 384)
     logits = fused.logits(x, embedding)
     assert logits.dtype == torch.float32
     assert_close(logits, reference.logits(*floats(x, embedding)))

@@ -18,7 +18,9 @@ from whisper_gpu_kernels.rows import rows_of
 def walk(tokenizer, search, seed, lean, inspect=None):
     """The tokens that a search ends on. `lean` favours the timestamps."""
     generator = torch.Generator().manual_seed(seed)
-    vocabulary = Vocabulary(tokenizer.n_vocab, tokenizer.blank, tokenizer.eot, tokenizer.timestamp_begin)
+    vocabulary = Vocabulary(
+        tokenizer.n_vocab, tokenizer.blank, tokenizer.eot, tokenizer.timestamp_begin
+    )
     rules = RuleBook(tokenizer, 448, torch.device("cpu")).rules(search)
     table, own = starting_rows([search]), tuple(range(search.width))
     member = Member(own, len(search.prompt), torch.empty(1, 1), None, rules)
@@ -64,7 +66,11 @@ def test_the_rules_are_those_of_openai_whisper(tiny_checkpoint, seed, lean):
     from whisper.tokenizer import get_tokenizer
 
     search, theirs = search_for(tiny_checkpoint.tokenizer), get_tokenizer(multilingual=True)
-    filters = [SuppressBlank(theirs, 3), SuppressTokens(search.suppress), ApplyTimestampRules(theirs, 3, 50)]
+    filters = [
+        SuppressBlank(theirs, 3),
+        SuppressTokens(search.suppress),
+        ApplyTimestampRules(theirs, 3, 50),
+    ]
 
     def compare(fed, logits, logprobs):
         expected = logits.clone()

@@ -1,6 +1,7 @@
 """The loop that keeps the device busy: encode what has arrived, prefill it, and step everything."""
 
 import asyncio
+import itertools
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -24,9 +25,8 @@ from .scheduler import Scheduler
 from .transfers import Transfers
 
 STEPS_PER_LOOK = 4  # on a GPU: steps between two copies of the rows to the host
-SETTLING_TURNS = (
-    3  # of the event loop, for a reply to reach its caller and the next request to come
-)
+SETTLING_TURNS = 3  # of the event loop: a reply reaches its caller, who makes the next request
+LOOKS_PER_ALIGNMENT = 8  # windows end a few at a time, and a pass for each few would cost too much
 
 R = TypeVar("R", bound=Request)
 
@@ -52,6 +52,7 @@ class Batcher:
         self._running: dict[Job, Running] = {}
         self._looks: deque[tuple[list[Job], asyncio.Future[np.ndarray]]] = deque()
         self._changed = asyncio.Event()
+        self._turns = itertools.count()
 
     def open(self, slot: Slot) -> None:
         self._scheduler.queue_slot(slot)
@@ -75,7 +76,7 @@ class Batcher:
 
     async def serve(self) -> None:
         while True:
-            if not self._running:
+            if not (self._running or self._admitted):
                 await self._changed.wait()
             for _ in range(SETTLING_TURNS):
                 await asyncio.sleep(0)
@@ -102,6 +103,9 @@ class Batcher:
 
     def _prefill(self) -> None:
         jobs, self._admitted = _awaited(self._admitted), []
+        if self._running and next(self._turns) % LOOKS_PER_ALIGNMENT:
+            self._admitted = [job for job in jobs if isinstance(job, Align)]
+            jobs = [job for job in jobs if not isinstance(job, Align)]
         for kind, begin in ((Detect, self._detect), (Align, self._align), (Decode, self._decode)):
             for group in _passes([job for job in jobs if type(job) is kind], self._prefill_tokens):
                 with _failing(group):

@@ -13,7 +13,7 @@ from ..search.request import MAX_WIDTH
 GPU_WINDOWS = 128  # past this a step is all cross-attention, and a larger batch gains nothing
 CPU_WINDOWS = 16
 CPU_CACHE_BYTES = 2 << 30
-ENCODER_WINDOWS = 16  # in one pass; enough to hide the last, partial wave of tiles
+ENCODER_WINDOWS = 32  # in one pass; enough to hide the last, partial wave of tiles
 USUAL_WIDTH = 5
 CACHE_GRAIN = 64  # positions; a few sizes of block keep the allocator from fragmenting
 USABLE = 0.92  # of the limit; the rest goes to the allocator's rounding
@@ -70,8 +70,8 @@ def plan(
     spare = int(limit * USABLE) - least
     if spare < 0:
         raise DeviceError(
-            f"this model needs {least / USABLE / 1e9:.1f} GB and {limit / 1e9:.1f} GB is available; "
-            "choose a smaller model, or raise max_memory if you set it"
+            f"this model needs {least / USABLE / 1e9:.1f} GB and {limit / 1e9:.1f} GB is "
+            "available; choose a smaller model, or raise max_memory if you set it"
         )
 
     windows = min(batch_size or (GPU_WINDOWS if on_gpu else CPU_WINDOWS), 1 + spare // slot)

@@ -1,6 +1,8 @@
 """CUDA graphs, captured when first needed."""
 
-from collections.abc import Callable, Hashable
+import gc
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 
 import torch
 
@@ -16,11 +18,14 @@ class Graphs:
 
     def __init__(self) -> None:
         self._pool = torch.cuda.graph_pool_handle()
+        # Freeing pinned memory records an event on the stream that copied it, which a capture
+        # would swallow. torch hands out each priority's streams in turn; working ones have 0.
+        self._stream = torch.cuda.Stream(priority=-1)
         self._graphs: dict[Hashable, torch.cuda.CUDAGraph] = {}
         self._seen: set[Hashable] = set()
 
     def run(self, key: Hashable, work: Callable[[], None]) -> None:
-        """Do `work`, which must launch the same kernels on the same memory whenever `key` recurs."""
+        """Do `work`, which must launch the same kernels on the same memory for the same `key`."""
         if key not in self._seen:  # loading a kernel is not allowed during a capture
             work()
             self._seen.add(key)
@@ -28,10 +33,23 @@ class Graphs:
         if key not in self._graphs:
             graph = torch.cuda.CUDAGraph()
             # `torch.cuda.graph` would first wait for the device and empty the allocator's cache.
-            graph.capture_begin(self._pool, capture_error_mode="thread_local")
-            try:
-                work()
-            finally:
-                graph.capture_end()
+            with torch.cuda.stream(self._stream), _no_collection():
+                graph.capture_begin(self._pool, capture_error_mode="thread_local")
+                try:
+                    work()
+                finally:
+                    graph.capture_end()
             self._graphs[key] = graph
         self._graphs[key].replay()
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Garbage may hold an old graph, and destroying one breaks the capture of another."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -1,4 +1,4 @@
-"""A pass of every size on one layer of the model, so that all its kernels compile at once."""
+"""A pass of every size on the model's first layers, so that all its kernels compile at once."""
 
 from dataclasses import replace
 
@@ -10,33 +10,39 @@ from .budget import USUAL_WIDTH
 from .graphs import bucket
 from .runner import Runner
 
-SIZES = sorted({bucket(count) for count in range(1, 1100)})  # past this, no launch rule changes
+STEP_SIZES = sorted({bucket(rows) for rows in range(1, 1100)})
+SETTLED_WINDOWS = 6  # past this many windows' rows, no launch rule changes
+LONG_PREFILLS = range(1152, 1500 * SETTLED_WINDOWS, 128)  # tokens; a tile has at most 128 rows
 VOICE_ACTIVITY_UNITS = 128
 
 
 def rehearse(runner: Runner) -> None:
     """Only for `Operations.prepare`: the tensors here hold nothing that could be run on."""
     config, layout, ops = runner.config, runner.layout, runner.ops
-    encoder = replace(runner.encoder, layers=runner.encoder.layers[:1])
+    encoder = replace(runner.encoder, layers=runner.encoder.layers[:2])
     decoder = replace(runner.decoder, layers=runner.decoder.layers[:1])
 
     def empty(*shape: int, dtype: torch.dtype = torch.float32) -> torch.Tensor:
         return torch.empty(shape, dtype=dtype, device=layout.device)
 
     cache = layout.cross_cache()
-    for windows in (1, 2, 3):
+    member = Member(rows=(1,), prompt_length=1, cross_cache=cache)
+
+    def batch_of(queries: int, *, beams: int = 1, prefill: bool = False) -> Batch:
+        batch = Batch([member], runner.rows, prefill=True)
+        shape = BatchShape(queries, bucket(-(-queries // beams)), beams)
+        batch.bind(shape, batch.table(shape).to(layout.device))
+        batch.prefill = prefill
+        return batch
+
+    for windows in range(1, SETTLED_WINDOWS + 1):
         mel = empty(windows, 2 * config.n_audio_ctx, config.n_mels, dtype=layout.dtype)
         decoder.remember(encoder(mel), [cache] * windows, empty(windows, dtype=torch.int64))
-
-    member = Member(rows=(1,), prompt_length=1, cross_cache=cache)
-    for size in SIZES:
-        for prefill, beams in ((True, 1), (False, 1), (False, USUAL_WIDTH)):
-            batch = Batch([member], runner.rows, prefill=True)
-            shape = BatchShape(size, bucket(-(-size // beams)), beams)
-            batch.bind(shape, batch.table(shape).to(layout.device))
-            batch.prefill = prefill
-            x = decoder(batch)[:256]
-            ops.choose_tokens(decoder.logits(x), batch, runner.vocabulary)
+    for size in STEP_SIZES:
+        for batch in (batch_of(size), batch_of(size, beams=USUAL_WIDTH)):
+            ops.choose_tokens(decoder.logits(decoder(batch)[:64]), batch, runner.vocabulary)
+    for size in (*STEP_SIZES, *LONG_PREFILLS):
+        decoder(batch_of(size, prefill=True))
 
     ops.warp_time([empty(1, 1, 1)])
     units = VOICE_ACTIVITY_UNITS

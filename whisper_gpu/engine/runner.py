@@ -1,4 +1,4 @@
-"""The passes over the model. Everything here queues work on the device, and nothing waits for it."""
+"""The passes over the model. Everything here queues work on the device; nothing waits for it."""
 
 from collections.abc import Sequence
 from functools import partial

@@ -43,9 +43,8 @@ class Encoder:
         def attend(qkv: Tensor) -> Tensor:
             return ops.encoder_attention(qkv.unflatten(0, windows)).flatten(0, 1)
 
-        for attention, feed_forward in self.layers:
+        for depth, (attention, feed_forward) in enumerate(self.layers, start=1):
             attention.add_to(x, ops, attend)
             # The stream is at its largest at the end, where the norm adds to it in float32.
-            is_last = feed_forward is self.layers[-1][1]
-            update = feed_forward(x, ops, residual=None if is_last else x)
+            update = feed_forward(x, ops, residual=x if depth < len(self.layers) else None)
         return ops.layer_norm(update, *self.norm, residual=x).unflatten(0, windows)

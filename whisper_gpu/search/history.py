@@ -64,7 +64,7 @@ class History:
         endings = rows.endings[self._own, :position]
         ended = [
             Candidate(int(beam), int(last), float(endings[beam, last]), "end_of_text")
-            for last, beam in np.argwhere(endings.T != -np.inf)
+            for last, beam in np.argwhere(~np.isneginf(endings.T))
         ]
         stopped = set() if self._search.is_beam else {candidate.beam for candidate in ended}
         going = [

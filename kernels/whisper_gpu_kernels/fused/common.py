@@ -15,8 +15,12 @@ SCORE_SCALE = tl.constexpr(caches.HEAD_SIZE**-0.5 * 1.4426950408889634)  # log2(
 
 @triton.jit
 def release_next(OVERLAP: tl.constexpr):
-    """Let the next kernel start, so that it fetches its weights while this one works."""
-    if OVERLAP == 1:
+    """Let the next kernel start, so that it fetches its weights while this one works.
+
+    A kernel that fills shared memory calls this after `await_inputs`: kernels that queue up
+    further ahead only take room from those at work.
+    """
+    if OVERLAP:
         gdc_launch_dependents()
 
 
@@ -29,8 +33,6 @@ def await_inputs(OVERLAP: tl.constexpr):
     """
     if OVERLAP:
         gdc_wait()
-    if OVERLAP == 2:
-        gdc_launch_dependents()
 
 
 @triton.jit
@@ -44,7 +46,7 @@ def arrives_last(counter, parties):
 
 @triton.jit
 def pointer_to(address, dtype: tl.constexpr):
-    """An allocation's address as a pointer, with its alignment, so that accesses are 16 bytes wide."""
+    """An allocation's address as a pointer. Stating its alignment makes accesses 16 bytes wide."""
     return tl.multiple_of(address.to(tl.pointer_type(dtype)), 16)
 
 

@@ -4,6 +4,8 @@ The beams of a window share one read of its keys and values. When the windows ar
 the GPU, the frames are split between programs, and the last to finish merges their results.
 """
 
+from typing import NamedTuple
+
 import torch
 import triton
 import triton.language as tl
@@ -22,6 +24,7 @@ from .common import (
     release_next,
 )
 from .launcher import Launcher
+from .target import Target
 
 TILE = tl.constexpr(batches.TILE)
 
@@ -113,22 +116,30 @@ def cross_attention_kernel(
     tl.store(out + at, mixed, wanted)
 
 
-def cross_attention(gpu: Launcher, q: Tensor, batch: Batch, layer: int, tile=None) -> Tensor:
+class Split(NamedTuple):
+    ways: int  # programs that share the frames of one head
+    block_bytes: int  # of each of a head's 64 columns, in one load
+    warps: int
+    stages: int
+
+
+def split_for(target: Target, groups: int) -> Split:
+    """`groups` counts the pairs of a tile and a head."""
+    if 3 * groups <= target.multiprocessors:
+        return Split(ways=12, block_bytes=256, warps=4, stages=3)  # one block each
+    if groups < 4 * target.multiprocessors:
+        return Split(ways=4, block_bytes=256, warps=4, stages=3)
+    if groups < 16 * target.multiprocessors:  # small programs, so that all are resident at once
+        return Split(ways=1, block_bytes=128, warps=1, stages=3)
+    return Split(ways=1, block_bytes=256, warps=4, stages=2)
+
+
+def cross_attention(gpu: Launcher, q: Tensor, batch: Batch, layer: int) -> Tensor:
     out = torch.empty_like(q)
     heads = q.shape[1] // HEAD_SIZE.value
     groups = batch.shape.tiles * heads
-    block, warps, stages = 256 // q.element_size(), 4, 3
-    splits = (
-        12
-        if groups * 4 <= gpu.target.multiprocessors
-        else 4
-        if groups < 4 * gpu.target.multiprocessors
-        else 1
-    )
-    if splits == 1 and q.element_size() == 2:
-        block, warps = 64, 1
-    if tile:
-        splits, block, warps, stages = tile
+    splits, block_bytes, warps, stages = split_for(gpu.target, groups)
+    block = block_bytes // q.element_size()
     span = triton.cdiv(batch.frames, splits * block) * block
     splits = triton.cdiv(batch.frames, span)
     partials = log_masses = arrivals = None

@@ -1,5 +1,7 @@
 """Attention between all frames of a window, with an online softmax: no score reaches memory."""
 
+from typing import NamedTuple
+
 import triton
 import triton.language as tl
 from torch import Tensor
@@ -7,6 +9,19 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 
 from .common import HEAD_SIZE, NEVER, attend, await_inputs, release_next
 from .launcher import Launcher
+
+
+class AttentionTile(NamedTuple):
+    queries: int
+    keys: int
+    warps: int
+    stages: int
+    registers: int | None = None
+
+
+# At 128 registers two programs share a multiprocessor: one's softmax hides the other's products.
+HALF_PRECISION = AttentionTile(queries=128, keys=64, warps=8, stages=3, registers=128)
+FLOAT32 = AttentionTile(queries=32, keys=32, warps=4, stages=2)
 
 
 @triton.jit
@@ -48,25 +63,23 @@ def encoder_attention_kernel(
     out.store([window, first, head * HEAD_SIZE], mixed.reshape(1, QUERIES, HEAD_SIZE))
 
 
-def encoder_attention(gpu: Launcher, qkv: Tensor, tile=None) -> Tensor:
+def encoder_attention(gpu: Launcher, qkv: Tensor) -> Tensor:
     windows, frames, width = qkv.shape
     out = qkv.new_empty(windows, frames, width // 3)
     heads = width // 3 // HEAD_SIZE.value
-    queries, keys, warps, stages, registers = tile or (
-        (128, 64, 8, 3, 128) if qkv.element_size() == 2 else (32, 32, 4, 2, None)
-    )
+    tile = HALF_PRECISION if qkv.element_size() == 2 else FLOAT32
     gpu.launch(
         encoder_attention_kernel,
-        (triton.cdiv(frames, queries), heads, windows),
-        TensorDescriptor.from_tensor(qkv, [1, queries, HEAD_SIZE.value]),
-        TensorDescriptor.from_tensor(qkv, [1, keys, HEAD_SIZE.value]),
-        TensorDescriptor.from_tensor(out, [1, queries, HEAD_SIZE.value]),
+        (triton.cdiv(frames, tile.queries), heads, windows),
+        TensorDescriptor.from_tensor(qkv, [1, tile.queries, HEAD_SIZE.value]),
+        TensorDescriptor.from_tensor(qkv, [1, tile.keys, HEAD_SIZE.value]),
+        TensorDescriptor.from_tensor(out, [1, tile.queries, HEAD_SIZE.value]),
         FRAMES=frames,
         HEADS=heads,
-        QUERIES=queries,
-        KEYS=keys,
-        num_warps=warps,
-        num_stages=stages,
-        maxnreg=registers,
+        QUERIES=tile.queries,
+        KEYS=tile.keys,
+        num_warps=tile.warps,
+        num_stages=tile.stages,
+        maxnreg=tile.registers,
     )
     return out

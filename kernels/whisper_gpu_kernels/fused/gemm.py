@@ -1,6 +1,7 @@
-"""Large matrix products, bound by arithmetic: the encoder's layers, and filling the cross caches.
+"""Matrix products on tensor cores, with the norm, bias, GELU and residual in their epilogue.
 
-Programs stay resident and walk over the tiles, so one tile's loads overlap the epilogue before it.
+For a large product, programs stay resident and walk over the tiles, so that one tile's loads
+overlap the epilogue before it. Tensor descriptors need rows that are a multiple of 16 bytes long.
 """
 
 from typing import NamedTuple
@@ -20,10 +21,10 @@ class GemmTile(NamedTuple):
     rows: int
     outputs: int
     inputs: int
-    warps: int
     stages: int
-    resident: int  # programs on each multiprocessor
-    pieces: int = 2
+    warps: int = 4
+    resident: int = 0  # programs on each multiprocessor; 0 for a program a tile
+    pieces: int = 1  # stores for a tile; narrower ones leave shared memory for one more stage
 
 
 @triton.jit
@@ -36,14 +37,24 @@ def corner(tile, n_rows, n_outputs, ROWS: tl.constexpr, OUTPUTS: tl.constexpr):
 
 
 @triton.jit
-def halves(y):
-    return tl.split(y.reshape(y.shape[0], 2, y.shape[1] // 2).permute(0, 2, 1))
+def split_columns(y, PIECES: tl.constexpr):
+    if PIECES == 1:
+        return (y,)
+    else:
+        left, right = tl.split(y.reshape(y.shape[0], 2, y.shape[1] // 2).permute(0, 2, 1))
+        return split_columns(left, PIECES // 2) + split_columns(right, PIECES // 2)
+
+
+@triton.jit
+def load_or(vector, at, length, absent: tl.constexpr):
+    return absent if vector is None else tl.load(vector + at, at < length)
 
 
 @triton.jit(do_not_specialize=["n_rows"])
 def gemm_kernel(
     x,
     weight,
+    scales,
     bias,
     out,
     caches,
@@ -57,51 +68,44 @@ def gemm_kernel(
     OUTPUTS: tl.constexpr,
     STEP: tl.constexpr,
     PIECES: tl.constexpr,
-    PERSIST: tl.constexpr,
-    EARLY: tl.constexpr,
+    RESIDENT: tl.constexpr,
     COPY_ENGINE: tl.constexpr,
     OVERLAP: tl.constexpr,
 ):
     """Writes to `out`, or head by head to the `caches` of windows that have FRAMES rows each."""
-    release_next(OVERLAP)
     await_inputs(OVERLAP)
+    release_next(OVERLAP)
     n_tiles = tl.cdiv(n_rows, ROWS) * tl.cdiv(n_outputs, OUTPUTS)
     # The epilogue counts tiles for itself: sharing the loop's counter would stop the pipelining.
     finishing = tl.program_id(0) - tl.num_programs(0)
-    for tile in tl.range(tl.program_id(0), n_tiles, tl.num_programs(0), flatten=PERSIST):
+    for tile in tl.range(tl.program_id(0), n_tiles, tl.num_programs(0), flatten=RESIDENT):
         row, output = corner(tile, n_rows, n_outputs, ROWS, OUTPUTS)
         y = tl.zeros((ROWS, OUTPUTS), tl.float32)
-        if EARLY:
-            columns = output + tl.arange(0, OUTPUTS)[None, :]
-            shift = tl.load(bias + columns, columns < n_outputs)
+        if not RESIDENT:  # with no next tile to hide these loads behind, they go first
+            scale = load_or(scales, row + tl.arange(0, ROWS)[:, None], n_rows, 1.0)
+            shift = load_or(bias, output + tl.arange(0, OUTPUTS)[None, :], n_outputs, 0.0)
         for start in range(0, INPUTS, STEP):
             y = dot(x.load([row, start]), weight.load([output, start]).T, y)
 
-        if EARLY:
-            y += shift
         finishing += tl.num_programs(0)
         row, output = corner(finishing, n_rows, n_outputs, ROWS, OUTPUTS)
-        if PIECES == 1:
-            pieces = (y,)
-        else:
-            pieces = halves(y)  # narrower stores leave shared memory for one more stage
-            if PIECES == 4:
-                pieces = halves(pieces[0]) + halves(pieces[1])
+        rows = row + tl.arange(0, ROWS)[:, None]
+        if RESIDENT:
+            scale = load_or(scales, rows, n_rows, 1.0)
+        pieces = split_columns(y * scale, PIECES)
         for index in tl.static_range(PIECES):
             first = output + index * (OUTPUTS // PIECES)
             outputs = first + tl.arange(0, OUTPUTS // PIECES)[None, :]
-            piece = pieces[index]
-            if bias is not None and not EARLY:
-                piece += tl.load(bias + outputs, outputs < n_outputs)
+            if RESIDENT:
+                shift = load_or(bias, outputs, n_outputs, 0.0)
+            piece = pieces[index] + shift
             if GELU:
                 piece = gelu(piece)
             if caches is not None:
-                rows = row + tl.arange(0, ROWS)[:, None]
                 address = tl.load(caches + rows // FRAMES, rows < n_rows, 0)
                 cache = tl.multiple_of(address.to(tl.pointer_type(x.dtype)), (16, 16))
-                at = (
-                    outputs // HEAD_SIZE * FRAMES + rows % FRAMES
-                ) * HEAD_SIZE + outputs % HEAD_SIZE
+                frame = outputs // HEAD_SIZE * FRAMES + rows % FRAMES
+                at = frame * HEAD_SIZE + outputs % HEAD_SIZE
                 tl.store(cache + at, piece, (rows < n_rows) & (outputs < n_outputs))
             elif ACCUMULATE and COPY_ENGINE:  # which adds in L2, so the tile need not be read
                 out.atomic_add([row, first], piece.to(out.dtype))
@@ -116,12 +120,13 @@ def gemm(
     tile: GemmTile,
     x: Tensor,
     weight: Tensor,
-    bias: Tensor,
+    bias: Tensor | None,
     out: Tensor | None,
-    caches: Tensor | None = None,
     *,
-    GELU: bool = False,
-    ACCUMULATE: bool = False,
+    caches: Tensor | None = None,
+    scales: Tensor | None = None,
+    gelu: bool = False,
+    accumulate: bool = False,
 ) -> None:
     (n_rows, n_inputs), n_outputs = x.shape, len(weight)
     n_tiles = triton.cdiv(n_rows, tile.rows) * triton.cdiv(n_outputs, tile.outputs)
@@ -131,20 +136,19 @@ def gemm(
         (min(n_tiles, tile.resident * gpu.target.multiprocessors or n_tiles),),
         TensorDescriptor.from_tensor(x, [tile.rows, tile.inputs]),
         TensorDescriptor.from_tensor(weight, [tile.outputs, tile.inputs]),
-        bias,
+        *(scales, bias),
         None if out is None else TensorDescriptor.from_tensor(out, piece),
         *(caches, n_rows, n_outputs),
         INPUTS=n_inputs,
         FRAMES=None if caches is None else n_rows // len(caches),
-        GELU=GELU,
-        ACCUMULATE=ACCUMULATE,
+        GELU=gelu,
+        ACCUMULATE=accumulate,
         ROWS=tile.rows,
         OUTPUTS=tile.outputs,
         STEP=tile.inputs,
         PIECES=tile.pieces,
-        EARLY=tile.resident == 0 and bias is not None,
         COPY_ENGINE=gpu.target.has_copy_engine,
-        PERSIST=tile.resident > 0,
+        RESIDENT=tile.resident > 0,
         num_warps=tile.warps,
         num_stages=tile.stages,
     )

@@ -28,10 +28,9 @@ class Launcher:
         return torch.zeros(MAX_SPLIT_TILES, dtype=torch.int32, device=self.device)
 
     def launch(self, kernel: Any, grid: tuple[int, ...], *arguments: Any, **constants: Any) -> None:
-        """A kernel that takes OVERLAP starts early where the GPU allows: see `common.await_inputs`."""
+        """A kernel that takes OVERLAP starts early if the GPU allows: see `common.await_inputs`."""
         if "OVERLAP" in kernel.arg_names:
-            constants["OVERLAP"] = getattr(self, "modes", {}).get(kernel.__name__, getattr(self, "mode", int(self.target.overlaps_launches)))
-            constants["launch_pdl"] = constants["OVERLAP"] > 0
+            constants["OVERLAP"] = constants["launch_pdl"] = self.target.overlaps_launches
         if self._compiled is None:
             kernel[grid](*arguments, **constants)
         else:

@@ -5,7 +5,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from .common import NORM_EPSILON, await_inputs, release_next
+from .common import NORM_EPSILON, await_inputs, norm_scale, release_next
 from .launcher import Launcher
 
 
@@ -13,7 +13,6 @@ from .launcher import Launcher
 def layer_norm_kernel(
     x, weight, bias, residual, out, WIDTH: tl.constexpr, BLOCK: tl.constexpr, OVERLAP: tl.constexpr
 ):
-    release_next(OVERLAP)
     columns = tl.arange(0, BLOCK)
     inside = columns < WIDTH
     at = tl.program_id(0).to(tl.int64) * WIDTH + columns
@@ -23,6 +22,7 @@ def layer_norm_kernel(
         shift = tl.load(bias + columns, inside)
 
     await_inputs(OVERLAP)
+    release_next(OVERLAP)
     values = tl.load(x + at, inside, 0.0).to(tl.float32)
     if residual is not None:
         values += tl.load(residual + at, inside, 0.0)
@@ -56,3 +56,23 @@ def layer_norm(
         num_warps=max(1, min(8, block // 1024)),
     )
     return out
+
+
+@triton.jit
+def norm_scales_kernel(x, scales, WIDTH: tl.constexpr, BLOCK: tl.constexpr, OVERLAP: tl.constexpr):
+    await_inputs(OVERLAP)
+    release_next(OVERLAP)
+    # The last rows were written last, so they are the ones still in L2.
+    row = tl.num_programs(0) - 1 - tl.program_id(0).to(tl.int64)
+    columns = tl.arange(0, BLOCK)
+    values = tl.load(x + row * WIDTH + columns, columns < WIDTH, 0.0).to(tl.float32)
+    tl.store(scales + row, norm_scale(tl.sum(values), tl.sum(values * values), WIDTH))
+
+
+def norm_scales(gpu: Launcher, x: Tensor) -> Tensor:
+    """Each row's factor for a product with weights from `fold_norm`: half a layer norm's bytes."""
+    rows, width = x.shape
+    scales = x.new_empty(rows, dtype=torch.float32)
+    block = triton.next_power_of_2(width)
+    gpu.launch(norm_scales_kernel, (rows,), x, scales, WIDTH=width, BLOCK=block, num_warps=1)
+    return scales

@@ -6,10 +6,9 @@ import torch
 from torch import Tensor
 
 from . import tiles
-from .gemm import GemmTile, gemm
+from .gemm import gemm
 from .launcher import Launcher
-from .layer_norm import layer_norm
-from .matmul import MatmulTile, matmul
+from .layer_norm import norm_scales
 from .matvec import MatvecTile, matvec
 
 
@@ -24,31 +23,28 @@ def linear(
     residual: Tensor | None = None,
 ) -> Tensor:
     out = x.new_empty(len(x), len(weight)) if residual is None else residual
-    epilogue = {"GELU": gelu, "ACCUMULATE": residual is not None}
-    match tiles.for_linear(gpu.target, len(x), weight):
-        case MatvecTile() as tile:
-            matvec(gpu, tile, x, weight, bias, out, NORMALIZE=normalize, **epilogue)
-        case MatmulTile() as tile:
-            x = layer_norm(gpu, x) if normalize else x
-            matmul(gpu, tile, x, weight, bias, out, NORMALIZE=False, **epilogue)
-        case GemmTile() as tile:
-            x = layer_norm(gpu, x) if normalize else x
-            gemm(gpu, tile, x, weight, bias, out, **epilogue)
+    adds = residual is not None
+    tile = tiles.for_linear(gpu.target, len(x), weight, gelu)
+    if isinstance(tile, MatvecTile):
+        matvec(gpu, tile, x, weight, bias, out, normalize=normalize, gelu=gelu, accumulate=adds)
+    else:
+        scales = norm_scales(gpu, x) if normalize else None
+        gemm(gpu, tile, x, weight, bias, out, scales=scales, gelu=gelu, accumulate=adds)
     return out
 
 
 def logits(gpu: Launcher, x: Tensor, embedding: Tensor) -> Tensor:
     out = x.new_empty(len(x), len(embedding), dtype=torch.float32)
-    plain = {"NORMALIZE": False, "GELU": False, "ACCUMULATE": False}
-    match tiles.for_logits(gpu.target, len(x), embedding):
-        case MatvecTile() as tile:
-            matvec(gpu, tile, x, embedding, None, out, **plain)
-        case MatmulTile() as tile:
-            matmul(gpu, tile, x, embedding, None, out, **plain)
+    tile = tiles.for_logits(gpu.target, len(x), embedding)
+    if isinstance(tile, MatvecTile):
+        matvec(gpu, tile, x, embedding, None, out)
+    else:
+        gemm(gpu, tile, x, embedding, None, out)
     return out
 
 
 def fill_cross_caches(
     gpu: Launcher, audio: Tensor, weight: Tensor, bias: Tensor, caches: Sequence[Tensor], at: Tensor
 ) -> None:
-    gemm(gpu, tiles.for_gemm(gpu.target, 9999, weight), audio.flatten(0, 1), weight, bias, None, at)
+    frames = audio.flatten(0, 1)
+    gemm(gpu, tiles.for_cross_caches(gpu.target, weight), frames, weight, bias, None, caches=at)

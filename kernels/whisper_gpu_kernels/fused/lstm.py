@@ -35,11 +35,11 @@ def lstm_kernel(
         sums = ()
         for gate in tl.static_range(4):
             if gate < RESIDENT:
-                own = weights[gate]
+                own = weights[gate]  # type: ignore[var-annotated]
             else:
                 own = tl.load(weight + gate * HIDDEN * HIDDEN).to(tl.float16)
             sums += (tl.dot(rounded, own, tl.load(gates + (4 * step + gate) * HIDDEN)),)
-        admit, forget, update, reveal = sums
+        admit, forget, update, reveal = sums  # type: ignore[misc]
         cell = tl.sigmoid(forget) * cell + tl.sigmoid(admit) * tanh(update)
         output = tl.sigmoid(reveal) * tanh(cell)
         tl.store(out + step * HIDDEN, output)

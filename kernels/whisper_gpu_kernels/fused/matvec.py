@@ -82,11 +82,10 @@ def few_rows_kernel(
     OVERLAP: tl.constexpr,
 ):
     """The same on tensor cores. A batched product gives each warp its own share of the inputs."""
-    release_next(OVERLAP)
     SHARE: tl.constexpr = CHUNK // WARPS
-    outputs = tl.program_id(1) * OUTPUTS + tl.arange(0, OUTPUTS)
+    outputs = tl.program_id(0) * OUTPUTS + tl.arange(0, OUTPUTS)
     inside = outputs < n_outputs
-    rows = tl.program_id(0) * ROWS + tl.arange(0, ROWS)
+    rows = tl.arange(0, ROWS)
     inputs = tl.arange(0, WARPS)[:, None, None] * SHARE + tl.arange(0, SHARE)[None, None, :]
     weights = ()
     for start in tl.static_range(0, INPUTS, CHUNK):
@@ -97,6 +96,7 @@ def few_rows_kernel(
     )
 
     await_inputs(OVERLAP)
+    release_next(OVERLAP)
     chunks = ()
     for start in tl.static_range(0, INPUTS, CHUNK):
         at = rows[None, :, None] * INPUTS + start + inputs
@@ -127,20 +127,25 @@ def matvec(
     weight: Tensor,
     bias: Tensor | None,
     out: Tensor,
-    **epilogue: bool,
+    *,
+    normalize: bool = False,
+    gelu: bool = False,
+    accumulate: bool = False,
 ) -> None:
     n_outputs, n_inputs = weight.shape
     grid = (triton.cdiv(n_outputs, tile.outputs),)
-    shared = dict(INPUTS=n_inputs, OUTPUTS=tile.outputs, CHUNK=tile.chunk, num_warps=tile.warps)
+    shape = {"INPUTS": n_inputs, "OUTPUTS": tile.outputs, "CHUNK": tile.chunk}
+    shared = {"NORMALIZE": normalize, "GELU": gelu, "ACCUMULATE": accumulate, **shape}
     if tile.rows == 1:
-        gpu.launch(matvec_kernel, grid, x, weight, bias, out, n_outputs, **shared, **epilogue)
+        arguments = (x, weight, bias, out, n_outputs)
+        gpu.launch(matvec_kernel, grid, *arguments, num_warps=tile.warps, **shared)
     else:
         gpu.launch(
             few_rows_kernel,
-            (triton.cdiv(len(x), tile.rows), *grid),
+            grid,
             *(x, weight, bias, out, len(x), n_outputs),
             ROWS=tile.rows,
             WARPS=tile.warps,
+            num_warps=tile.warps,
             **shared,
-            **epilogue,
         )

@@ -15,7 +15,7 @@ from .launcher import Launcher
 
 @triton.jit
 def load_earlier(keys, values, ancestry, stride, start, end, BLOCK: tl.constexpr):
-    """Positions from `start`. `stride` is between beams, or without `ancestry` between positions."""
+    """Positions from `start`. `stride` is between beams or, with no `ancestry`, positions."""
     positions = start + tl.arange(0, BLOCK)
     visible = positions < end
     if ancestry is None:
@@ -90,12 +90,12 @@ def self_attention_kernel(
     tl.store(values + own + position * HEAD_SIZE + columns, own_v, keeps)
 
 
-def self_attention(gpu: Launcher, qkv: Tensor, batch: Batch, layer: int, tile=None) -> Tensor:
+def self_attention(gpu: Launcher, qkv: Tensor, batch: Batch, layer: int) -> Tensor:
     out = qkv.new_empty(len(qkv), qkv.shape[1] // 3)
     heads = out.shape[1] // HEAD_SIZE.value
     # Few programs should each finish in one round trip to memory; many should all be resident.
     few = not batch.prefill and len(qkv) * heads <= 2 * gpu.target.multiprocessors
-    block, warps = tile or ((64, 4) if few else (16, 1))
+    block, warps = (64, 4) if few else (16, 1)
     gpu.launch(
         self_attention_kernel,
         (len(qkv), heads),

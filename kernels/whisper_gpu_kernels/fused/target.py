@@ -1,6 +1,7 @@
 """What the launch rules need to know about a GPU."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 
@@ -13,7 +14,7 @@ class Target:
 
     @classmethod
     def of(cls, device: torch.device) -> "Target":
-        gpu = torch.cuda.get_device_properties(device)
+        gpu: Any = torch.cuda.get_device_properties(device)
         capability = 10 * gpu.major + gpu.minor
         return cls(capability, gpu.multi_processor_count, gpu.shared_memory_per_block_optin)
 

@@ -1,32 +1,92 @@
-"""The tile for each matrix product, by rule."""
+"""The tile for each matrix product, by rule. The figures come from sweeps on an H100."""
 
 from torch import Tensor
+from triton import cdiv
 
 from .gemm import GemmTile
-from .matmul import MatmulTile
 from .matvec import MatvecTile
 from .target import Target
 
+FEW_ROWS = 8
+LONG_INPUTS = 3000  # of a feed-forward's second layer, whose tiles must be narrow to fit
+TWO_WINDOWS = 3000  # rows
+SHARED_MEMORY_SLACK = 2048  # bytes, for barriers and alignment
 
-def for_linear(target: Target, rows: int, weight: Tensor) -> MatvecTile | MatmulTile | GemmTile:
-    if rows > 1024 and weight.shape[0] % 8 == 0 == weight.shape[1] % 8:
-        return for_gemm(target, rows, weight)
-    return for_logits(target, rows, weight)
+# A batched step waits for its slowest program, so it takes the first of these that needs no more
+# programs than the GPU has multiprocessors.
+ONE_WAVE = (
+    GemmTile(rows=64, outputs=16, inputs=256, stages=5),
+    GemmTile(rows=64, outputs=32, inputs=256, stages=4),
+    GemmTile(rows=64, outputs=64, inputs=128, stages=6),
+    GemmTile(rows=64, outputs=128, inputs=128, stages=4),
+    GemmTile(rows=128, outputs=128, inputs=64, stages=5),
+)
+SIXTEEN_ROWS = GemmTile(rows=16, outputs=32, inputs=256, stages=6)
+
+# Programs stay resident when there are several waves.
+FEW_WAVES = GemmTile(rows=128, outputs=128, inputs=64, stages=5, resident=1)
+MANY_WAVES = GemmTile(rows=128, outputs=256, inputs=64, stages=4, warps=8, resident=1, pieces=4)
+MANY_WAVES_WITH_GELU = MANY_WAVES._replace(stages=3, pieces=1)
+WAVES_OFF_HOPPER = GemmTile(rows=128, outputs=128, inputs=32, stages=3, resident=2, pieces=2)
+SIXTEEN_LOGIT_ROWS = GemmTile(rows=16, outputs=128, inputs=64, stages=4, resident=2)
+LOGIT_ROWS = GemmTile(rows=64, outputs=128, inputs=64, stages=6, resident=1)
+
+# Exact float32 products cannot use tensor cores, and no tile makes them fast.
+FLOAT32 = GemmTile(rows=32, outputs=64, inputs=32, stages=3)
 
 
-def for_logits(target: Target, rows: int, weight: Tensor) -> MatvecTile | MatmulTile:
-    inputs = weight.shape[1]
+def for_linear(target: Target, rows: int, weight: Tensor, gelu: bool) -> MatvecTile | GemmTile:
+    return _for_few_rows(target, rows, weight) or _for_batch(target, rows, weight, gelu)
+
+
+def for_cross_caches(target: Target, weight: Tensor) -> GemmTile:
     if weight.element_size() == 4:
-        return MatmulTile(16, 64, 32, 4, 3)
-    if rows <= 8 and inputs % 128 == 0:
-        chunk = min(inputs & -inputs, 1024)
-        return MatvecTile(1, 2 if inputs > 3000 else 8, chunk, 4) if rows == 1 else MatvecTile(8, 8, chunk, 8 if inputs > 3000 else 4)
-    return MatmulTile(64, 32, 256, 4, 3, 1, False) if len(weight) <= 1536 else MatmulTile(64, 128, 64, 4, 5, 1, False)
+        return FLOAT32
+    return MANY_WAVES if target.is_hopper else WAVES_OFF_HOPPER
 
 
-def for_gemm(target: Target, rows: int, weight: Tensor) -> GemmTile:
+def for_logits(target: Target, rows: int, weight: Tensor) -> MatvecTile | GemmTile:
     if weight.element_size() == 4:
-        return GemmTile(64, 64, 32, 4, 3, 2)
-    if rows <= 3000 and target.is_hopper:
-        return GemmTile(128, 128, 64, 4, 5, 1, 1)
-    return GemmTile(128, 256, 64, 8, 3, 1, 1) if target.is_hopper else GemmTile(128, 128, 32, 4, 3, 2)
+        return FLOAT32
+    if rows == 1 and (tile := _for_few_rows(target, rows, weight)):
+        return tile._replace(outputs=8)
+    return _fitted(target, SIXTEEN_LOGIT_ROWS if rows <= 16 else LOGIT_ROWS, result_bytes=4)
+
+
+def _for_batch(target: Target, rows: int, weight: Tensor, gelu: bool) -> GemmTile:
+    if weight.element_size() == 4:
+        return FLOAT32
+    if rows <= 16:
+        return _fitted(target, SIXTEEN_ROWS)
+    for tile in ONE_WAVE:
+        if cdiv(rows, tile.rows) * cdiv(len(weight), tile.outputs) <= target.multiprocessors:
+            return _fitted(target, tile)
+    if not target.is_hopper:
+        return WAVES_OFF_HOPPER
+    if gelu:
+        return MANY_WAVES_WITH_GELU
+    return FEW_WAVES if rows <= TWO_WINDOWS or len(weight) % MANY_WAVES.outputs else MANY_WAVES
+
+
+def _for_few_rows(target: Target, rows: int, weight: Tensor) -> MatvecTile | None:
+    outputs, inputs = weight.shape
+    if rows > FEW_ROWS or inputs % 128 or weight.element_size() == 4:
+        return None
+    is_long = inputs > LONG_INPUTS
+    chunk = min(inputs & -inputs, 1024 if is_long else 256)
+    if rows == 1:
+        return MatvecTile(1, 2 if is_long else 16 if outputs >= 4 * inputs else 8, chunk, warps=4)
+    tile = MatvecTile(FEW_ROWS, 8, chunk, 8) if is_long else MatvecTile(FEW_ROWS, 16, chunk, 4)
+    # Both operands pass through shared memory whole, with some padding.
+    operands = (tile.rows + tile.outputs) * inputs * weight.element_size()
+    return tile if 1.25 * operands <= target.shared_memory else None
+
+
+def _fitted(target: Target, tile: GemmTile, result_bytes: int = 2) -> GemmTile:
+    """Fewer stages, and then shorter ones, until the tile fits the card's shared memory."""
+    result = tile.rows * tile.outputs * result_bytes
+    room = target.shared_memory // max(tile.resident, 1) - SHARED_MEMORY_SLACK - result
+    stages = room // (2 * (tile.rows + tile.outputs) * tile.inputs)
+    if stages < 3:
+        return _fitted(target, tile._replace(inputs=tile.inputs // 2), result_bytes)
+    return tile._replace(stages=min(stages, tile.stages))

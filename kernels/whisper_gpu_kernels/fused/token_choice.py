@@ -1,6 +1,6 @@
 """Choosing each row's next token from a scan of its logits, and keeping the books of beam search.
 
-A program serves the rows that compete with each other. Greedy search and a sample are a beam of one.
+A program serves rows that compete with each other. Greedy search and a sample are a beam of one.
 """
 
 import triton

@@ -18,7 +18,7 @@ UNREACHABLE = tl.constexpr(float("inf"))
 
 @triton.jit
 def median_of_neighbours(row, frames, n_frames):
-    """Mirrored at the ends. Keeps the lower half of the values sorted, and so ends on the median."""
+    """Mirrored at the ends. Keeps the lower half sorted, and so finds the median."""
     REACH: tl.constexpr = MEDIAN_WIDTH // 2
     reach = (n_frames > REACH).to(tl.int32)  # a row too short to mirror is left as it is
     lowest = ()
@@ -29,7 +29,9 @@ def median_of_neighbours(row, frames, n_frames):
         for place in tl.static_range(len(lowest)):
             merged += (tl.minimum(lowest[place], value),)
             value = tl.maximum(lowest[place], value)
-        lowest = merged + (value,) if len(merged) <= REACH else merged
+        if len(merged) <= REACH:
+            merged += (value,)
+        lowest = merged
     return lowest[REACH]
 
 

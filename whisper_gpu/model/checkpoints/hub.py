@@ -13,7 +13,7 @@ from whisper_gpu.model.checkpoints import layout
 CacheRoot = str | os.PathLike[str] | None  # None is the hub's own cache
 _Download = Callable[[str], Path | None]  # a file's name to its path, if the repository has it
 
-_REPOSITORIES = {
+REPOSITORIES = {
     **{
         size + suffix: f"openai/whisper-{size}{suffix}"
         for size in ("tiny", "base", "small", "medium")
@@ -31,14 +31,14 @@ _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 
 def available_models() -> list[str]:
     """The names of OpenAI's models. Any hub id or folder in the Hugging Face layout works too."""
-    return list(_REPOSITORIES)
+    return list(REPOSITORIES)
 
 
 def locate(name: str | os.PathLike[str], root: CacheRoot) -> Path:
     """The folder that holds a model. The network is used only for weights that are not cached."""
     path = Path(os.path.expanduser(name))
-    if isinstance(name, str) and name in _REPOSITORIES:
-        repository = _REPOSITORIES[name]
+    if isinstance(name, str) and name in REPOSITORIES:
+        repository = REPOSITORIES[name]
     elif os.path.isdir(path):
         return path
     elif os.path.exists(path):
@@ -46,8 +46,8 @@ def locate(name: str | os.PathLike[str], root: CacheRoot) -> Path:
     elif isinstance(name, str) and _HUB_ID.fullmatch(name):
         repository = name
     else:
-        close = difflib.get_close_matches(os.fspath(name).lower(), _REPOSITORIES, n=1)
-        remedy = f"use a folder, a hub id or one of {', '.join(_REPOSITORIES)}"
+        close = difflib.get_close_matches(os.fspath(name).lower(), REPOSITORIES, n=1)
+        remedy = f"use a folder, a hub id or one of {', '.join(REPOSITORIES)}"
         raise ModelError(
             f"unknown model {os.fspath(name)!r}: "
             + (f"did you mean {close[0]!r}?" if close else remedy)
@@ -61,11 +61,11 @@ def locate(name: str | os.PathLike[str], root: CacheRoot) -> Path:
 
 def standard_vocabulary(multilingual: bool, root: CacheRoot) -> Path:
     """The vocabulary file that all of OpenAI's multilingual, or English-only, models share."""
-    for name, repository in _REPOSITORIES.items():
+    for name, repository in REPOSITORIES.items():
         folder = _cached(repository, root) if name.endswith(".en") != multilingual else None
         if folder and (found := layout.first_present(folder, layout.VOCABULARIES)):
             return found
-    repository = _REPOSITORIES["tiny" if multilingual else "tiny.en"]
+    repository = REPOSITORIES["tiny" if multilingual else "tiny.en"]
     return _fetch(repository, root, lambda download: _first(download, layout.VOCABULARIES))
 
 

@@ -1,0 +1,43 @@
+"""Every kernel that the largest model launches compiles for each card, and fits it."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+
+# Multiprocessors, and the bytes of shared memory that one program may use.
+CARDS = {
+    80: (108, 166912),
+    86: (84, 101376),
+    89: (128, 101376),
+    90: (132, 232448),
+    120: (170, 101376),
+}
+
+
+def defined_kernels():
+    from whisper_gpu_kernels import fused
+
+    modules = [module for name, module in sys.modules.items() if name.startswith(fused.__name__)]
+    return {name for module in modules for name in vars(module) if name.endswith("_kernel")}
+
+
+@pytest.mark.parametrize(
+    ("capability", "dtype"), [*((each, "float16") for each in CARDS), (86, "float32")]
+)
+def test_kernels_fit_the_card(capability, dtype):
+    multiprocessors, shared_memory = CARDS[capability]
+    arguments = map(str, (capability, multiprocessors, shared_memory, "large-v3", dtype))
+    # Its own process, because Triton chooses between interpreting and compiling at import.
+    environment = os.environ | {"TRITON_INTERPRET": "0", "CUDA_VISIBLE_DEVICES": ""}
+    command = [sys.executable, "-m", "tests.kernels.compile_for", *arguments]
+    output = subprocess.check_output(command, cwd=ROOT, env=environment)
+    compiled = json.loads(output)
+    assert [(name, needs) for name, needs in compiled if needs > shared_memory] == []
+    half_precision_only = set() if dtype == "float16" else {"matvec_kernel", "few_rows_kernel"}
+    assert {name for name, _ in compiled} == defined_kernels() - half_precision_only
