@@ -29,6 +29,7 @@ def prepare_ours(settings: Settings) -> Iterator[Row]:
 
     def measure() -> Iterator[Row]:
         with load_model(settings.model, device=settings.device) as model:
+            gc.freeze()  # as for the peers
             for folder in settings.speech:
                 for words in (False, True):
                     options = {"beam_size": settings.beam, "word_timestamps": words}

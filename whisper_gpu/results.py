@@ -160,7 +160,7 @@ class _Reader:
         self._data, self._place = data, place
 
     def get(self, key: str, kind: type, default: Any = _REQUIRED) -> Any:
-        value: Any = self._data.get(key)
+        value = self._data.get(key)
         if value is None:
             if default is _REQUIRED:
                 raise TranscriptError(f"{self._place}{key} is missing: is this a Whisper result?")
@@ -169,7 +169,7 @@ class _Reader:
             return int(value)  # JSON does not tell 1 from 1.0
         if isinstance(value, bool) or not isinstance(value, int | float if kind is float else kind):
             raise TranscriptError(f"{self._place}{key} must be {_KIND_NAMES[kind]}: {value!r:.40}")
-        return kind(value) if kind is float else value
+        return float(value) if kind is float and isinstance(value, int) else value
 
     def records(self, key: str) -> list["_Reader"]:
         items = enumerate(self.get(key, list))

@@ -1,6 +1,7 @@
 """`whisper-gpu transcribe`, the default subcommand: all the files through one engine."""
 
 import argparse
+import gc
 import os
 from typing import TYPE_CHECKING, Any
 
@@ -58,6 +59,7 @@ def _load_model(arguments: argparse.Namespace, task: str, console: Console) -> "
     )
     card = f" ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else ""
     console.note(f"model {model.name} on {device}{card}, {model.compute_type}")
+    gc.freeze()  # or each full collection would walk torch's many objects
     return model
 
 

@@ -8,6 +8,7 @@ from torch import Tensor
 from .batch import Batch, Vocabulary
 
 NORM_EPSILON = 1e-5
+POWER_FLOOR = 1e-10  # of `log_mel`
 MEDIAN_WIDTH = 7  # frames in the filter of `warp_time`
 
 
@@ -16,6 +17,12 @@ class Operations(Protocol):
         """Compile, without running them, the kernels that `rehearse` launches.
 
         Returns at once if the kernel cache on disk has seen a workload of this name.
+        """
+
+    def log_mel(self, samples: Tensor, filters: Tensor, hop: int) -> Tensor:
+        """log10 of the power in Hann-windowed frames, through (mels, FFT bins) `filters`.
+
+        Returns float32 (mels, frames). As in Whisper, the last frame that fits is left out.
         """
 
     def layer_norm(

@@ -152,6 +152,13 @@ def test_a_wav_whose_sizes_were_never_finished(speech, sizes):
     assert warnings == []
 
 
+@pytest.mark.parametrize(("format", "codec"), [("matroska", "flac"), ("mp4", "aac")])
+def test_tags_that_are_not_utf8(speech, format, codec):
+    data = encode({0: speech}, format, codec)
+    assert b"Lavf" in data
+    assert_holds(load_audio(data.replace(b"Lavf", b"R\xe9un")), speech)
+
+
 def test_a_tag_after_a_wav_is_not_sound(speech):
     np.testing.assert_array_equal(load_audio(save(speech) + b"ID3" + b"\x55" * 9000), speech)
 

@@ -30,12 +30,6 @@ def test_a_stretch_with_margins_is_a_slice_of_the_whole(samples, device):
     torch.testing.assert_close(log10_mel(stretch, 80, has_margins=True), expected)
 
 
-def test_a_batch_is_its_rows(device):
-    audio = torch.randn(3, 4000, generator=torch.Generator().manual_seed(0)).to(device)
-    expected = torch.stack([log10_mel(row, 80) for row in audio])
-    torch.testing.assert_close(log10_mel(audio, 80), expected)
-
-
 @pytest.mark.parametrize("n_samples", [0, 1, 159, 160, 200, 201])
 def test_audio_shorter_than_a_frame(device, n_samples):
     mel = log_mel_spectrogram(np.zeros(n_samples), device=device)

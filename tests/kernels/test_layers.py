@@ -18,6 +18,15 @@ def floats(*tensors):
     return [tensor.float().clone() for tensor in tensors]
 
 
+@pytest.mark.parametrize(("n_samples", "n_mels"), [(400, 80), (3777, 80), (6001, 128)])
+def test_log_mel(fused, device, n_samples, n_mels):
+    torch.manual_seed(0)
+    samples, filters = torch.randn(n_samples).to(device), torch.rand(n_mels, 201).to(device)
+    samples[1000:2000] = 0
+    expected = reference.log_mel(samples, filters, 160)
+    torch.testing.assert_close(fused.log_mel(samples, filters, 160), expected, atol=1e-5, rtol=0)
+
+
 @pytest.mark.parametrize("shape", [(3, 77), (2, 5, 1280)])
 def test_layer_norm(fused, randn, assert_close, shape):
     x, weight, bias = randn(*shape) + 30, randn(shape[-1]), randn(shape[-1])

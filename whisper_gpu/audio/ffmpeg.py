@@ -4,6 +4,7 @@ import itertools
 import logging
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
+from typing import Any
 
 import av
 import numpy as np
@@ -22,6 +23,9 @@ _MIN_GAP, _MAX_GAP = 0.2, 3600.0
 # Formats whose length is recorded, and not guessed from the bit rate.
 _EXACT_LENGTH = frozenset({"asf", "flac", "matroska", "mov", "ogg"})
 _MAX_READ_ERRORS = 1000
+# Before version 19, PyAV refuses a file whose tags are not UTF-8.
+_PYAV_MAJOR = int(av.__version__.partition(".")[0])
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if _PYAV_MAJOR < 19 else {}
 _TAGS = (b"ID3", b"TAG", b"APETAGEX")  # left between joined MP3s, and not damage
 
 
@@ -34,7 +38,7 @@ class Container:
             options["ignore_length"] = "1"
         handle = resources.enter_context(file.open())
         try:
-            container = av.open(handle, "r", container_options=options, metadata_errors="ignore")
+            container = av.open(handle, "r", container_options=options, **_ANY_TAGS)
         except (av.FFmpegError, OSError) as error:
             raise mixer.error(
                 "it is not audio or video in a known format, or its header is damaged; "

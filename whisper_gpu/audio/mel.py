@@ -8,12 +8,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from whisper_gpu.audio.constants import HOP_LENGTH, N_FFT, N_FRAMES, SAMPLE_RATE
+from whisper_gpu.audio.constants import HOP_LENGTH, N_FFT, SAMPLE_RATE
 from whisper_gpu.audio.sources import AudioSource
 from whisper_gpu.audio.stream import load_audio
+from whisper_gpu_kernels import Operations, for_device
+from whisper_gpu_kernels.operations import POWER_FLOOR
 
 MARGIN = N_FFT // 2  # samples that a frame sees on each side of its centre
-LOG10_FLOOR = -10.0  # the value of digital silence
+LOG10_FLOOR = math.log10(POWER_FLOOR)  # the value of digital silence
 _DYNAMIC_RANGE = 8.0  # in log10 of power: 80 dB
 
 
@@ -32,22 +34,17 @@ def log_mel_spectrogram(
 
 
 def log10_mel(samples: Tensor, n_mels: int, *, has_margins: bool = False) -> Tensor:
-    """(..., n) float32 samples to (..., n_mels, n // HOP_LENGTH), before normalising.
+    """(n,) float32 samples to (n_mels, n // HOP_LENGTH), before normalising.
 
     Frame i is centred on sample i * HOP_LENGTH, and the ends are mirrored. For a stretch inside a
     recording pass `has_margins`, with MARGIN more samples on each side that n does not count.
     """
     if not has_margins:
-        mode = "reflect" if samples.shape[-1] > MARGIN else "constant"
-        samples = pad(samples.unsqueeze(-2), (MARGIN, MARGIN), mode).squeeze(-2)
-    n_frames = (samples.shape[-1] - N_FFT) // HOP_LENGTH
-    if samples.is_cuda and n_frames % N_FRAMES:  # cuFFT makes a plan for each new number of frames
-        whole_windows = math.ceil(n_frames / N_FRAMES) * N_FRAMES * HOP_LENGTH + N_FFT
-        samples = pad(samples, (0, whole_windows - samples.shape[-1]))
-    window, filters = _tables(n_mels, samples.device)
-    spectrum = torch.fft.rfft(samples.unfold(-1, N_FFT, HOP_LENGTH) * window)[..., :n_frames, :]
-    power = spectrum.real.square() + spectrum.imag.square()  # CUDA compiles complex abs at run time
-    return (filters @ power.mT).clamp_(min=10**LOG10_FLOOR).log10_()
+        mode = "reflect" if len(samples) > MARGIN else "constant"
+        samples = pad(samples[None], (MARGIN, MARGIN), mode)[0]
+    ops, filters = _frontend(n_mels, samples.device)
+    with torch.cuda.device_of(samples):
+        return ops.log_mel(samples, filters, HOP_LENGTH)
 
 
 def normalise_mel(raw: Tensor, maximum: Tensor | float) -> Tensor:
@@ -56,9 +53,9 @@ def normalise_mel(raw: Tensor, maximum: Tensor | float) -> Tensor:
 
 
 @functools.cache
-def _tables(n_mels: int, device: torch.device) -> tuple[Tensor, Tensor]:
-    window = torch.hann_window(N_FFT, dtype=torch.float32, device=device)
-    return window, torch.tensor(_mel_filters(n_mels), dtype=torch.float32, device=device)
+def _frontend(n_mels: int, device: torch.device) -> tuple[Operations, Tensor]:
+    filters = torch.tensor(_mel_filters(n_mels), dtype=torch.float32, device=device)
+    return for_device(device), filters
 
 
 def _mel_filters(n_mels: int) -> np.ndarray:

@@ -57,7 +57,7 @@ def plan(
     row_scratch = 4 * config.n_vocab * torch.float32.itemsize
     # The residual stream, its norm, the queries, keys and values, and the fourfold hidden layer.
     window_scratch = 12 * config.n_audio_ctx * config.n_state * layout.dtype.itemsize
-    fixed_scratch = 3 * window_scratch + (128 << 20)  # the encoder's graphs; log-mel; alignment
+    fixed_scratch = 3 * window_scratch + (192 << 20)  # the encoder's graphs; voice; alignment
     one_search = USUAL_WIDTH * (config.n_text_ctx * layout.position_bytes + row_scratch)
     least = weights + fixed_scratch + window_scratch + slot + one_search
 

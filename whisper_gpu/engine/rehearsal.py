@@ -6,6 +6,7 @@ import torch
 
 from whisper_gpu_kernels.batch import Batch, BatchShape, Member
 
+from ..audio.constants import HOP_LENGTH, N_FFT
 from .budget import USUAL_WIDTH
 from .graphs import bucket
 from .runner import Runner
@@ -44,6 +45,7 @@ def rehearse(runner: Runner) -> None:
     for size in (*STEP_SIZES, *LONG_PREFILLS):
         decoder(batch_of(size, prefill=True))
 
+    ops.log_mel(empty(N_FFT), empty(config.n_mels, N_FFT // 2 + 1), HOP_LENGTH)
     ops.warp_time([empty(1, 1, 1)])
     units = VOICE_ACTIVITY_UNITS
     lengths = empty(1, dtype=torch.int32)

@@ -22,7 +22,8 @@ from ..search.start import starting_rows
 from .graphs import Graphs, bucket
 from .transfers import Transfers
 
-GRAPHED_ENCODER_WINDOWS = 2  # a larger pass takes the GPU longer than Python takes to launch it
+# Windows times the model's width. Python launches a larger pass faster than the GPU runs it.
+GRAPHED_ENCODER_SIZE = 2 * 1280
 
 
 class Runner:
@@ -56,7 +57,7 @@ class Runner:
     def encode(self, mels: Sequence[Tensor]) -> list[Tensor]:
         """The cross cache of each (n_mels, 3000) window."""
         count = len(mels)
-        graphs = self._graphs if count <= GRAPHED_ENCODER_WINDOWS else None
+        graphs = self._graphs if count * self.config.n_state <= GRAPHED_ENCODER_SIZE else None
         mel, addresses = self._encoder_inputs.get(count) or (
             mels[0].new_empty(count, *mels[0].mT.shape, dtype=self.layout.dtype),
             mels[0].new_empty(count, dtype=torch.int64),

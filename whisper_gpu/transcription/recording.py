@@ -24,6 +24,7 @@ class Recording:
         self.warnings: list[str] = []
         self._blocks = self._decode(audio, sample_rate)
         self._reading = threading.Lock()
+        self._next: asyncio.Future[np.ndarray] | None = None
         self._finished = False
 
     @property
@@ -34,6 +35,8 @@ class Recording:
         return self
 
     def __exit__(self, *error: object) -> None:
+        if self._next:
+            self._next.cancel()
         if not self._finished:  # a read may be under way, so only a thread can wait to close
             with contextlib.suppress(RuntimeError):  # no thread starts while the program exits
                 asyncio.get_running_loop().run_in_executor(None, self._close)
@@ -44,12 +47,16 @@ class Recording:
     async def __anext__(self) -> np.ndarray:
         if self._finished:
             raise StopAsyncIteration
-        block = await asyncio.to_thread(self._read)
+        block = await (self._next or self._start_reading())
         self._n_samples += len(block)
         if len(block) < BLOCK:
             self._finished = True
             self.duration = self.seconds_read
+        self._next = None if self._finished else self._start_reading()
         return block
+
+    def _start_reading(self) -> asyncio.Future[np.ndarray]:
+        return asyncio.get_running_loop().run_in_executor(None, self._read)
 
     def _read(self) -> np.ndarray:
         with self._reading:

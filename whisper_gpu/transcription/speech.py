@@ -1,5 +1,6 @@
 """The speech in a recording, as a stream of excerpts that each fit a window."""
 
+import asyncio
 from collections import deque
 from collections.abc import AsyncIterable, AsyncIterator
 
@@ -28,7 +29,10 @@ class Speech:
         """The next excerpts, without taking them; fewer only when the speech ends first."""
         while len(self._ready) < count and (block := await anext(self._blocks, None)) is not None:
             voice = await self._listener.hear(as_chunks(block))
-            self._ready += self._packer.add(block, voice, last=len(block) < BLOCK)
+            if len(block) < BLOCK:
+                self._ready += self._packer.add(block, voice, last=True)
+            else:  # megabytes are copied, which would keep the engine's thread from the device
+                self._ready += await asyncio.to_thread(self._packer.add, block, voice, last=False)
         return list(self._ready)[:count]
 
     def __aiter__(self) -> AsyncIterator[Excerpt]:

@@ -6,6 +6,7 @@ from . import (
     encoder_attention,
     layer_norm,
     linear,
+    log_mel,
     lstm,
     precompile,
     self_attention,
@@ -26,6 +27,7 @@ class Fused(Launcher):
     encoder_attention = encoder_attention.encoder_attention
     fill_cross_caches = linear.fill_cross_caches
     layer_norm = layer_norm.layer_norm
+    log_mel = log_mel.log_mel
     logits = linear.logits
     linear = linear.linear
     lstm = lstm.lstm

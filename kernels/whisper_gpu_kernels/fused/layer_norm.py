@@ -8,6 +8,9 @@ from torch import Tensor
 from .common import NORM_EPSILON, await_inputs, norm_scale, release_next
 from .launcher import Launcher
 
+# For `norm_scales`: a warp to a row, and 16 bytes to a thread in each load.
+ROWS, CHUNK = tl.constexpr(4), tl.constexpr(256)
+
 
 @triton.jit
 def layer_norm_kernel(
@@ -58,21 +61,26 @@ def layer_norm(
     return out
 
 
-@triton.jit
-def norm_scales_kernel(x, scales, WIDTH: tl.constexpr, BLOCK: tl.constexpr, OVERLAP: tl.constexpr):
+@triton.jit(do_not_specialize=["n_rows"])
+def norm_scales_kernel(x, scales, n_rows, WIDTH: tl.constexpr, OVERLAP: tl.constexpr):
     await_inputs(OVERLAP)
     release_next(OVERLAP)
     # The last rows were written last, so they are the ones still in L2.
-    row = tl.num_programs(0) - 1 - tl.program_id(0).to(tl.int64)
-    columns = tl.arange(0, BLOCK)
-    values = tl.load(x + row * WIDTH + columns, columns < WIDTH, 0.0).to(tl.float32)
-    tl.store(scales + row, norm_scale(tl.sum(values), tl.sum(values * values), WIDTH))
+    rows = (tl.num_programs(0) - 1 - tl.program_id(0).to(tl.int64)) * ROWS + tl.arange(0, ROWS)
+    total, squares = tl.zeros((ROWS, CHUNK), tl.float32), tl.zeros((ROWS, CHUNK), tl.float32)
+    for start in tl.static_range(0, WIDTH, CHUNK):
+        columns = start + tl.arange(0, CHUNK)[None, :]
+        inside = (rows[:, None] < n_rows) & (columns < WIDTH)
+        values = tl.load(x + rows[:, None] * WIDTH + columns, inside, 0.0).to(tl.float32)
+        total += values
+        squares += values * values
+    tl.store(scales + rows, norm_scale(tl.sum(total, 1), tl.sum(squares, 1), WIDTH), rows < n_rows)
 
 
 def norm_scales(gpu: Launcher, x: Tensor) -> Tensor:
     """Each row's factor for a product with weights from `fold_norm`: half a layer norm's bytes."""
-    rows, width = x.shape
-    scales = x.new_empty(rows, dtype=torch.float32)
-    block = triton.next_power_of_2(width)
-    gpu.launch(norm_scales_kernel, (rows,), x, scales, WIDTH=width, BLOCK=block, num_warps=1)
+    n_rows, width = x.shape
+    scales = x.new_empty(n_rows, dtype=torch.float32)
+    grid = (triton.cdiv(n_rows, ROWS.value),)
+    gpu.launch(norm_scales_kernel, grid, x, scales, n_rows, WIDTH=width, num_warps=ROWS.value)
     return scales

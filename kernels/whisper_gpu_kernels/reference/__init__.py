@@ -5,6 +5,7 @@ from collections.abc import Callable
 from .alignment import warp_time
 from .attention import cross_attention, embed, encoder_attention, fill_cross_caches, self_attention
 from .choice import choose_tokens
+from .frontend import log_mel
 from .layers import conv_gelu, layer_norm, linear, logits, lstm
 
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     "fill_cross_caches",
     "layer_norm",
     "linear",
+    "log_mel",
     "logits",
     "lstm",
     "prepare",
