@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -13,7 +12,8 @@ from ..operations import MEDIAN_WIDTH
 def warp_time(weights: Iterable[Tensor]) -> Tensor:
     starts = []
     for heads in weights:
-        starts += _cheapest_path(-_median_filter(heads.cpu()).mean(dim=0).double())
+        filtered = torch.stack([_median_filter(head) for head in heads.cpu()])
+        starts += _cheapest_path(-filtered.mean(dim=0).double())
     return torch.tensor(starts, dtype=torch.int32, device=heads.device)
 
 
@@ -21,8 +21,14 @@ def _median_filter(x: Tensor) -> Tensor:
     reach = MEDIAN_WIDTH // 2
     if x.shape[-1] <= reach:  # too short to mirror
         return x
-    spans = F.pad(x, (reach, reach), mode="reflect").unfold(-1, MEDIAN_WIDTH, 1)
-    return torch.from_numpy(np.sort(spans.numpy())[..., reach])
+    # Several times faster than sorting each span: drop the largest until the median is the largest.
+    shifted = F.pad(x, (reach, reach), mode="reflect").unfold(-1, MEDIAN_WIDTH, 1).unbind(-1)
+    rest = list(shifted)
+    for _ in range(reach + 1):
+        largest = rest.pop()
+        for index, other in enumerate(rest):
+            rest[index], largest = other.minimum(largest), other.maximum(largest)
+    return largest
 
 
 def _cheapest_path(cost: Tensor) -> list[int]:

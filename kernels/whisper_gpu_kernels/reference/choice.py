@@ -68,7 +68,7 @@ def _advance(
     position, finished = int(rows.position[own[0]]), int(rows.finished[own[0]])
     sampled = position + 1 - member.prompt_length
 
-    candidates = []  # (rank, score, index in `own`, token)
+    candidates: list[tuple[float, float, int, int]] = []  # (rank, score, index in `own`, token)
     for index, (beam, row) in enumerate(zip(rivals, own, strict=True)):
         logprobs = apply_rules(logits[beam], rows, row, sampled, rules, vocabulary)
         ranks = scores = rows.scores[row, position] + logprobs
