@@ -28,7 +28,9 @@ def test_language_errors():
 
 def test_boundary_errors_count_only_words_heard_right():
     words = [{"word": " Hat", "start": 0, "end": 5}, {"word": " sat.", "start": 1.1, "end": 2.3}]
-    result = scores.boundary_errors([[("cat", 0, 1), ("sat", 1, 2)]], [{"segments": [{"words": words}]}])
+    result = scores.boundary_errors(
+        [[("cat", 0, 1), ("sat", 1, 2)]], [{"segments": [{"words": words}]}]
+    )
     assert result == {"words": 1, "mean ms": 200, "median ms": 200}
 
 

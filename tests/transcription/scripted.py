@@ -1,7 +1,9 @@
-"""An engine with one slot whose answers a test dictates, for faults that tiny makes only by luck."""
+"""A one-slot engine whose answers a test dictates, for faults that tiny makes only by luck."""
 
 import asyncio
 import contextlib
+import dataclasses
+from itertools import pairwise, product
 
 import torch
 
@@ -12,14 +14,22 @@ from whisper_gpu.transcription import transcribe_recording
 
 
 class ScriptedEngine:
-    """`decode(window, search)` and `detect(window)` give the answers."""
+    """`decode(window, search)` and `detect(window)` give the answers.
+
+    Like a checkpoint that names no alignment heads, it is always asked for timestamps, unless it
+    is given `align(tokens)`, which says in seconds when each token starts and the last one ends.
+    """
 
     capacity = 1
 
-    def __init__(self, checkpoint, decode=None, detect=None, device="cpu"):
+    def __init__(self, checkpoint, decode=None, detect=None, align=None, device="cpu"):
         self.name, self.config = checkpoint.name, checkpoint.config
         self.tokenizer, self.device = checkpoint.tokenizer, torch.device(device)
-        self.decode, self.detect = decode, detect
+        self.decode, self.detect, self.align = decode, detect, align
+        if not align:
+            layers, heads = self.config.n_text_layer, self.config.n_head
+            upper_half = tuple(product(range(layers // 2, layers), range(heads)))
+            self.config = dataclasses.replace(self.config, alignment_heads=upper_half)
         self.windows, self.searches, self.n_fetches = [], [], 0
         self.slot = asyncio.Lock()
 
@@ -55,8 +65,10 @@ class ScriptedWindow:
         return dict.fromkeys(self.engine.tokenizer.languages, 0.0) | self.engine.detect(self)
 
     async def align(self, sot_sequence, tokens, n_frames):
-        """Spreads the tokens evenly."""
-        starts = [i * (n_frames // 2) // len(tokens) for i in range(len(tokens) + 1)]
+        if self.engine.align:
+            starts = [round(50 * time) for time in self.engine.align(tokens)]
+        else:
+            starts = [i * (n_frames // 2) // len(tokens) for i in range(len(tokens) + 1)]
         return Alignment(starts, [0.9] * len(tokens))
 
     def says(self, *parts, logprob=-0.2, no_speech=0.0, ending="end_of_text"):
@@ -71,6 +83,6 @@ class ScriptedWindow:
 
     def says_throughout(self, text, **scores):
         """A segment for every two seconds, numbered so that they are not a loop."""
-        times = [*range(0, max(int(self.seconds) - 1, 1), 2), self.seconds]
-        spans = zip(times, times[1:], strict=False)
+        times = [*range(0, max(round(self.seconds), 1), 2), self.seconds]
+        spans = pairwise(times)
         return self.says(*(p for a, b in spans for p in (a, f"{text} {a}", b)), **scores)

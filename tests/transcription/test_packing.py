@@ -93,6 +93,11 @@ def test_without_a_pause_the_cut_falls_where_it_is_quietest():
     assert pack(voice, samples=samples.ravel())[0].end == pytest.approx(26, abs=0.05)
 
 
+def test_the_last_two_windows_share_what_is_left():
+    voice = voice_of((SPEECH, 14), (PAUSE, 0.5), (SPEECH, 12), (PAUSE, 0.5), (SPEECH, 4))
+    assert 14 < pack(voice)[0].end < 14.5
+
+
 @pytest.mark.parametrize(("extra", "n_windows"), [(0, 1), (160, 2)])
 def test_thirty_seconds_fit_one_window_and_more_leave_no_sliver(extra, n_windows):
     samples = np.ones(N_SAMPLES + extra, np.float32)

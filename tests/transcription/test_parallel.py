@@ -78,7 +78,7 @@ def test_nothing_lies_in_a_pause(transcribe, options):
     assert words(before)[-1].endswith("disposed") and words(after)[:2] == ["had", "he"]
 
 
-@pytest.mark.parametrize("decibels", [-30, -45])
+@pytest.mark.parametrize("decibels", [-12, -20, -30, -45])
 def test_quiet_speaker(transcribe, decibels):
     transcript = transcribe(join(1, clip(4) * 10 ** (decibels / 20)))
     assert clips_heard(transcript.text) == [1, 4]
@@ -116,7 +116,9 @@ def test_long_recording_arrives_in_order(tiny_model):
     order = [1, 2, 3, 4, 5, 3, 1, 5, 4, 2, 1, 3]
     audio = join(*(part for number in order for part in (number, silence(0.8))))
     progress = []
-    stream = tiny_model.stream(audio, beam_size=1, on_progress=lambda done, _: progress.append(done))
+    stream = tiny_model.stream(
+        audio, beam_size=1, on_progress=lambda done, _: progress.append(done)
+    )
     segments = list(stream)
     assert segments == stream.result().segments
     assert clips_heard(stream.result().text) == order

@@ -3,7 +3,8 @@
 import pytest
 
 from tests.transcription.material import assert_in_order, clip, join, silence, tone
-from tests.transcription.scripted import ScriptedEngine
+from tests.transcription.scripted import ScriptedEngine, ScriptedWindow
+from whisper_gpu.engine.window import Alignment
 from whisper_gpu.errors import ModelError, OptionError
 
 SPEECH = join(1, 3)  # 12.4 s
@@ -72,6 +73,7 @@ def test_when_every_attempt_is_doubtful_the_best_is_kept(run):
         ),
         pytest.param(first_window(0, " cut", ending="limit"), (0, 12.4), id="limit in one segment"),
         pytest.param(first_window(0, " cut" * 40, ending="abandoned"), (0, 12.4), id="loops"),
+        pytest.param(first_window(0, TEXT, 3, 3, " cut", 12.4), (3, 12.4), id="stretched segment"),
         pytest.param(first_window(0, logprob=-2, no_speech=0.9), (0, 12.4), id="hears nothing"),
     ],
 )
@@ -79,6 +81,36 @@ def test_speech_without_text_is_decoded_again(run, script, expected):
     transcript, _ = run(script)
     assert expected == again(transcript)
     assert "cut" not in transcript.text and not transcript.warnings
+
+
+def with_tail(*tail, **scores):
+    """The first window leaves its last 3 s unfinished, and says `tail` when asked to go on."""
+    unfinished = first_window(0, TEXT, 5, 5, TEXT.upper(), 9.4, 9.4)
+
+    def decode(window, search):
+        return unfinished(window, search) if search.timestamps else window.says(*tail, **scores)
+
+    return decode
+
+
+def test_a_short_tail_is_finished_in_the_window_that_heard_the_rest(run):
+    transcript, engine = run(with_tail(" and the end."))
+    last = transcript.segments[-1]
+    assert last.text == " and the end." and len(engine.windows) == 1
+    assert (last.start, last.end) == pytest.approx((9.4, 12.4), abs=0.05)
+    said = engine.tokenizer.encode(TEXT) + engine.tokenizer.encode(TEXT.upper())
+    assert engine.searches[1].prompt[3:] == (engine.tokenizer.no_timestamps, *said)
+
+
+@pytest.mark.parametrize("script", [with_tail("."), with_tail(" cut" * 40, ending="abandoned")])
+def test_a_tail_that_the_window_cannot_finish_gets_its_own(run, script):
+    transcript, _ = run(script)
+    assert again(transcript) == (9.4, 12.4) and "cut" not in transcript.text
+
+
+def test_slow_speech_is_kept(run):
+    transcript, engine = run(lambda window, _: window.says(0, " Slowly.", window.seconds))
+    assert transcript.text == " Slowly." * 4 and len(engine.windows) == 7
 
 
 def test_a_dense_script_is_followed_to_the_end(run):
@@ -120,11 +152,17 @@ def test_a_character_across_two_segments_stays_whole(run, tiny_checkpoint):
     assert transcript.text == "憂鬱だ"
 
 
-def test_odd_words_in_silence_are_dropped_on_request(run):
-    decode = first_window(0, " He was not.", 3, 3.3, " a b c d e f g h i j k l m n o p q r s t u v w x y z" * 2, 4.8)
+def test_odd_words_in_silence_are_dropped_on_request(run, monkeypatch):
+    async def align(window, sot_sequence, tokens, n_frames):
+        """The sentence lies in the speech, and the letters are hurried through after it."""
+        return Alignment([0, 40, 80, 120, *range(200, 197 + len(tokens))], [0.9] * len(tokens))
+
+    monkeypatch.setattr(ScriptedWindow, "align", align)
+    decode = first_window(0, " He was not.", 2.8, 4, " a b c d e f g h i j", 4.8)
     audio, options = join(2, silence(1.8)), {"word_timestamps": True, "temperature": 0}
     assert len(run(decode, audio, **options)[0].segments) == 2
-    assert run(decode, audio, hallucination_silence_threshold=1, **options)[0].text == " He was not."
+    transcript, _ = run(decode, audio, hallucination_silence_threshold=1, **options)
+    assert transcript.text == " He was not."
 
 
 def test_the_prompt_and_hotwords_reach_every_window_and_the_prefix_the_first(run):

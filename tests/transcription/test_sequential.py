@@ -58,7 +58,7 @@ def test_several_windows(both, long_recording, beam_size):
         {"task": "translate", "language": "de"},
         {"beam_size": 3, "patience": 2.0},
         {"beam_size": 3, "length_penalty": 0.1},
-        {"prefix": "He was"},
+        {"prefix": "He was", "without_timestamps": True},
         {"without_timestamps": True},
         {"sample_len": 5},
         {"suppress_tokens": "-1,13,2037", "suppress_blank": False, "max_initial_timestamp": None},

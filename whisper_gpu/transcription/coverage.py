@@ -18,9 +18,13 @@ from whisper_gpu.transcription.segments import (
 
 # Seconds of speech that may lie outside every segment. Timestamps are loose, and decoding again
 # what the text does cover would say it twice.
-_TOLERATED = 1.0
+TOLERATED = 1.0
 _TOLERATED_WHEN_CUT_SHORT = 0.15  # after the last segment, when the model said there is more
 _SHORTEST_REST = 1.0  # seconds; the same for audio that is kept though it is not speech
+# When the model skips a sentence, it may stretch a segment's times over it. Read English has about
+# four tokens to a second of speech, and other languages have more.
+_SLOWEST_SPEECH = 2.5  # tokens a second
+_TOLERATED_IN_SEGMENT = 2.0  # seconds of speech beyond what its tokens take at that rate
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,12 @@ def read_attempt(
     )
 
 
+def is_sparse(tokenizer: Tokenizer, excerpt: Excerpt, segment: Segment) -> bool:
+    """Whether the segment has too little text for the speech between its times."""
+    explained = len(text_tokens(tokenizer, segment.tokens)) / _SLOWEST_SPEECH
+    return excerpt.speech_seconds(segment.start, segment.end) - explained > _TOLERATED_IN_SEGMENT
+
+
 def uncovered(excerpt: Excerpt, reading: Reading, *, keep_all_audio: bool) -> list[Excerpt]:
     """The parts of the excerpt that hold speech and have no text."""
     covered = np.zeros(len(excerpt), bool)
@@ -65,7 +75,7 @@ def uncovered(excerpt: Excerpt, reading: Reading, *, keep_all_audio: bool) -> li
                 keep_all_audio and len(part) * CHUNK_SECONDS > _SHORTEST_REST
             )
         else:
-            is_missed = part.speech_seconds() > _TOLERATED
+            is_missed = part.speech_seconds() > TOLERATED
         if is_missed:
             parts.append(part)
     return parts

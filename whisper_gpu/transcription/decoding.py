@@ -1,5 +1,6 @@
 """What both modes ask of the engine for a window, and how they judge an answer."""
 
+import dataclasses
 import functools
 import random
 import zlib
@@ -43,26 +44,49 @@ class Decoder:
         _check_length("hotwords", self._hotwords, self._half_context - 1)
 
     def prompt(
-        self, language: str, *, carried: Sequence[int], history: Sequence[int] = ()
+        self,
+        language: str,
+        *,
+        carried: Sequence[int],
+        history: Sequence[int] = (),
+        timestamps: bool = True,
     ) -> tuple[int, ...]:
         """Hotwords, then as much of the end of `carried`, and then of `history`, as fits."""
         tokenizer, context = self._tokenizer, list(self._hotwords)
         for tokens in (carried, history):
             room = self._half_context - 1 - len(context)
             context += tokens[max(len(tokens) - room, 0) :]
+        timestamps = timestamps and not self._options.without_timestamps
         return (
             *([tokenizer.sot_prev, *context] if context else []),
             *tokenizer.sot_sequence(language, self._options.task),
-            *([tokenizer.no_timestamps] if self._options.without_timestamps else []),
+            *([] if timestamps else [tokenizer.no_timestamps]),
         )
 
     async def attempt(
         self, window: Window, prompt: tuple[int, ...], number: int, seek: int, *, stop_loops: bool
     ) -> Attempt:
         """Decode at the temperature of that number. `seek` gives the window its own draws."""
+        return await self._run(window, self._search(prompt, number, seek, stop_loops))
+
+    async def resume(
+        self, window: Window, language: str, said: Sequence[int], seek: int
+    ) -> Attempt | None:
+        """What follows the text `said` in the window; None if the decoder has no room for it.
+
+        With timestamps, the model leaves out a last segment that it thinks unfinished. Without
+        them it goes on to the end of the audio.
+        """
+        prompt = (*self.prompt(language, carried=self.initial_prompt, timestamps=False), *said)
+        if len(prompt) >= 2 * self._half_context:
+            return None
+        search = self._search(prompt, 0, seek, stop_loops=True)
+        return await self._run(window, dataclasses.replace(search, suppress_blank=False))
+
+    def _search(self, prompt: tuple[int, ...], number: int, seek: int, stop_loops: bool) -> Search:
         options, temperature = self._options, self._options.temperature[number]
         first_timestamp = options.max_initial_timestamp
-        search = Search(
+        return Search(
             prompt=prompt,
             width=self._width(temperature),
             temperature=temperature,
@@ -72,16 +96,18 @@ class Decoder:
             max_tokens=min(options.sample_len or self._half_context, 2 * self._half_context),
             suppress=self._suppress,
             suppress_blank=options.suppress_blank,
-            timestamps=not options.without_timestamps,
+            timestamps=self._tokenizer.no_timestamps not in prompt,
             # As in openai-whisper, 0 lifts the limit.
             max_initial_timestamp=(
                 round(first_timestamp / TIMESTAMP_SECONDS) if first_timestamp else None
             ),
             abandon=functools.partial(is_looping, eot=self._tokenizer.eot) if stop_loops else None,
         )
+
+    async def _run(self, window: Window, search: Search) -> Attempt:
         hypothesis = await window.decode(search)
         text = self._tokenizer.decode(text_tokens(self._tokenizer, hypothesis.tokens))
-        return Attempt(hypothesis, temperature, _compression_ratio(text))
+        return Attempt(hypothesis, search.temperature, _compression_ratio(text))
 
     def is_repetitive(self, attempt: Attempt) -> bool:
         limit = self._options.compression_ratio_threshold

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from whisper_gpu.results import Segment, Transcript, timed_words
+from whisper_gpu.results import Segment, Transcript, Word, timed_words
 from whisper_gpu.transcription.language import Probabilities, likeliest
 from whisper_gpu.transcription.recording import Recording
 
@@ -61,6 +61,7 @@ class Draft:
 
 def _confine(segment: Segment, earliest: float, latest: float) -> None:
     """The model's timestamps can overlap an earlier window's, or pass the end of the audio."""
-    for timed in (segment, *timed_words(segment)):
+    spans: list[Segment | Word] = [segment, *timed_words(segment)]
+    for timed in spans:
         timed.start = min(max(round(timed.start, 2), earliest), latest)
         timed.end = min(max(round(timed.end, 2), timed.start), latest)

@@ -56,7 +56,11 @@ class Packer:
         rest = min(_SHORTEST_REST, longest // 2)
         while self._pending.n_samples > self._limit + (0 if last else rest * CHUNK):
             latest = min(longest, len(self._pending) - rest)
-            cut = best_cut(self._pending, longest // 2, latest, preferred=latest)
+            # The last two windows share what is left, so that neither is short of context.
+            is_last_cut = last and len(self._pending) <= 3 * longest // 2
+            preferred = len(self._pending) // 2 if is_last_cut else latest
+            earliest = max(len(self._pending) - longest, rest) if is_last_cut else longest // 2
+            cut = best_cut(self._pending, earliest, latest, preferred=preferred)
             windows.append(self._pending[:cut])
             self._pending = self._pending[cut:]
         if last and self._pending:

@@ -2,18 +2,23 @@
 
 import functools
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from whisper_gpu.engine import Engine, Window
+from whisper_gpu.engine.window import Alignment
 from whisper_gpu.options import Options
-from whisper_gpu.results import Segment
-from whisper_gpu.transcription.coverage import read_attempt, uncovered
-from whisper_gpu.transcription.decoding import Attempt, Decoder
+from whisper_gpu.results import Segment, timed_words
+from whisper_gpu.transcription.coverage import TOLERATED, is_sparse, read_attempt, uncovered
+from whisper_gpu.transcription.decoding import Attempt, Decoder, text_tokens
 from whisper_gpu.transcription.excerpt import Excerpt
 from whisper_gpu.transcription.hallucinations import odd_in_silence
 from whisper_gpu.transcription.language import URGENT
+from whisper_gpu.transcription.levelling import levelled
 from whisper_gpu.transcription.loops import is_looping
 from whisper_gpu.transcription.packing import halves
+from whisper_gpu.transcription.phrasing import trim_to_speech
+from whisper_gpu.transcription.plain import PlainReader
+from whisper_gpu.transcription.segments import make_segments
 from whisper_gpu.transcription.speech import window_mel
 from whisper_gpu.transcription.splices import move_to_recording, split_at_splices
 from whisper_gpu.transcription.tasks import together
@@ -23,6 +28,8 @@ from whisper_gpu.transcription.words import fit_segments_to_words, time_words
 Language = str | Callable[[Window], Awaitable[str]]
 
 _MOST_PASSES = 8  # over any moment of audio; dense scripts fill the token limit in 5 s
+_SPARSE_PASSES = 2  # text that is still sparse after these is taken for slow speech
+_LONGEST_TAIL = 5.0  # seconds; alone in a window, so little is misheard or gives made-up text
 _SHORTEST_TO_HALVE = 4.0  # seconds
 _CLEAR_SPEECH = 2.0  # seconds; with this much, the model's no-speech verdict is overruled
 
@@ -43,21 +50,23 @@ class ExcerptTranscriber:
     def __init__(self, engine: Engine, options: Options) -> None:
         self._engine, self._tokenizer, self._options = engine, engine.tokenizer, options
         self._decoder = Decoder(engine, options)
+        self._plain = PlainReader(engine, self._decoder, options)
 
     async def transcribe(
         self, excerpt: Excerpt, language: Language, *, is_first: bool = False, passes: int = 1
     ) -> Outcome:
         """Decode the excerpt, and then, each in a window of its own, the parts that were missed."""
-        mel = functools.partial(window_mel, self._engine, excerpt)
+        mel = functools.partial(window_mel, self._engine, levelled(excerpt))
         priority = URGENT if passes > 1 else 0
         async with self._engine.window(
             mel, max_width=self._decoder.max_width, priority=priority
         ) as window:
             code = language if isinstance(language, str) else await language(window)
-            attempt = await self._best_attempt(window, excerpt, code, is_first)
-            if self._is_silence(attempt, excerpt):
-                return Outcome()
-            segments, missed = self._review(attempt, excerpt, passes)
+            prefix = self._decoder.prefix if is_first else []
+            is_ordinary = passes == 1 and not prefix
+            if is_ordinary and (plain := await self._plain.read(window, excerpt, code)):
+                return Outcome(await self._place(window, excerpt, code, *plain))
+            segments, missed = await self._read_timed(window, excerpt, code, prefix, passes)
             segments = await self._place(window, excerpt, code, segments)
 
         if passes == _MOST_PASSES or any(len(part) == len(excerpt) for part in missed):
@@ -66,13 +75,32 @@ class ExcerptTranscriber:
         again = await together(self.transcribe(part, code, passes=passes + 1) for part in missed)
         return sum(again, Outcome(segments))
 
+    async def _read_timed(
+        self, window: Window, excerpt: Excerpt, language: str, prefix: list[int], passes: int
+    ) -> tuple[list[Segment], list[Excerpt]]:
+        """The segments that the model's timestamps mark, and the parts to decode again."""
+        attempt = await self._best_attempt(window, excerpt, language, prefix)
+        if self._is_silence(attempt, excerpt):
+            return [], []
+        segments, missed = self._review(attempt, excerpt, passes)
+        lacks_only_tail = (
+            segments
+            and missed
+            and attempt.hypothesis.ending == "end_of_text"
+            and missed[0].end == excerpt.end
+            and missed[0].duration <= _LONGEST_TAIL
+        )
+        if not lacks_only_tail:
+            return segments, missed
+        said = [*prefix, *(token for segment in segments for token in segment.tokens)]
+        tail = await self._tail(window, excerpt, language, said, missed[0])
+        return (segments, missed) if tail is None else (segments + tail, [])
+
     async def _best_attempt(
-        self, window: Window, excerpt: Excerpt, language: str, is_first: bool
+        self, window: Window, excerpt: Excerpt, language: str, prefix: list[int]
     ) -> Attempt:
         decoder = self._decoder
-        prompt = decoder.prompt(language, carried=decoder.initial_prompt)
-        if is_first:
-            prompt += tuple(decoder.prefix)
+        prompt = (*decoder.prompt(language, carried=decoder.initial_prompt), *prefix)
         stop_loops = self._options.compression_ratio_threshold is not None
         seek = excerpt.seek
         attempts = []
@@ -108,13 +136,37 @@ class ExcerptTranscriber:
         if can_halve and self._has_loop(attempt):
             return [], halves(excerpt)
         reading = read_attempt(self._tokenizer, attempt, excerpt, keep_unfinished=not can_halve)
+        if can_halve and passes <= _SPARSE_PASSES:
+            full = [s for s in reading.segments if not is_sparse(self._tokenizer, excerpt, s)]
+            reading = replace(reading, segments=full)
         missed = uncovered(excerpt, reading, keep_all_audio=not self._options.vad_filter)
         if can_halve and missed and len(missed[0]) == len(excerpt):
             return [], halves(excerpt)
         return reading.segments, missed
 
+    async def _tail(
+        self, window: Window, excerpt: Excerpt, language: str, said: list[int], tail: Excerpt
+    ) -> list[Segment] | None:
+        """The last words, from the window that heard what leads up to them; None if that fails."""
+        tokenizer = self._tokenizer
+        said = text_tokens(tokenizer, said)
+        attempt = await self._decoder.resume(window, language, said, excerpt.seek)
+        if not attempt or attempt.hypothesis.ending != "end_of_text":
+            return None
+        tokens = text_tokens(tokenizer, attempt.hypothesis.tokens)
+        span = excerpt.duration - tail.duration, excerpt.duration, tokens
+        segments = make_segments(tokenizer, attempt, excerpt.seek, [span])
+        if any(map(str.isalnum, segments[0].text)):
+            return None if is_sparse(tokenizer, excerpt, segments[0]) else segments
+        return [] if tail.speech_seconds() <= TOLERATED else None
+
     async def _place(
-        self, window: Window, excerpt: Excerpt, language: str, segments: list[Segment]
+        self,
+        window: Window,
+        excerpt: Excerpt,
+        language: str,
+        segments: list[Segment],
+        alignment: Alignment | None = None,
     ) -> list[Segment]:
         """Time the words if they are wanted, and move everything to the recording's clock."""
         tokenizer, options = self._tokenizer, self._options
@@ -122,9 +174,17 @@ class ExcerptTranscriber:
         segments = await split_at_splices(window, tokenizer, sot_sequence, excerpt, segments)
         if options.word_timestamps or options.subtitle_timing:
             await time_words(
-                window, tokenizer, segments, options, language=language, n_frames=excerpt.n_frames
+                window,
+                tokenizer,
+                segments,
+                options,
+                language=language,
+                n_frames=excerpt.n_frames,
+                alignment=alignment,
             )
             segments = self._without_hallucinations(excerpt, segments)
+            if options.vad_filter:
+                trim_to_speech(excerpt, [word for s in segments for word in timed_words(s)])
         move_to_recording(excerpt, segments)
         fit_segments_to_words(segments)
         if options.multilingual:

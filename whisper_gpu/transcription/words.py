@@ -18,6 +18,7 @@ from whisper_gpu.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
     from whisper_gpu.engine import Window
+    from whisper_gpu.engine.window import Alignment
 
 _MEL_FRAME = 0.01  # seconds
 _ALIGNMENT_FRAME = 0.02
@@ -37,19 +38,21 @@ async def time_words(
     n_frames: int,
     offset: float = 0.0,
     last_speech: float = 0.0,
+    alignment: "Alignment | None" = None,
 ) -> None:
     """Give each of one window's segments its words, and leave the segments' own times alone.
 
     The window holds `n_frames` mel frames of audio from `offset` on, and the speech before it
     ended at `last_speech`; both are seconds on the segments' clock. The words come out in order
     and inside the window. Without `word_timestamps` they are kept for subtitles only.
+    `alignment` is that of the segments' text, if the caller already has it.
     """
     texts = [[token for token in segment.tokens if token < tokenizer.eot] for segment in segments]
     words: list[list[Word]] = [[] for _ in segments]
     if any(texts):
         sot_sequence = tokenizer.sot_sequence(language, options.task)
         tokens = [token for text in texts for token in text]
-        alignment = await window.align(sot_sequence, tokens, n_frames)
+        alignment = alignment or await window.align(sot_sequence, tokens, n_frames)
         times = [offset + frame * _ALIGNMENT_FRAME for frame in alignment.starts]
         spaced = options.task == "translate" or language not in _UNSPACED_LANGUAGES
         words = _timed_pieces(tokenizer, texts, times, alignment.probabilities, spaced)

@@ -1,0 +1,79 @@
+"""The first try at a window: text without timestamps, placed by its alignment.
+
+The model hears better without timestamp tokens and needs fewer steps, but it can then skip a
+sentence and leave no sign of it. The alignment shows whether it did.
+"""
+
+import numpy as np
+
+from whisper_gpu.engine import Engine, Window
+from whisper_gpu.engine.window import Alignment
+from whisper_gpu.options import Options
+from whisper_gpu.results import Segment
+from whisper_gpu.tokenizer import Tokenizer
+from whisper_gpu.transcription.coverage import TOLERATED
+from whisper_gpu.transcription.decoding import TIMESTAMP_SECONDS, Decoder, text_tokens
+from whisper_gpu.transcription.excerpt import CHUNK_SECONDS, Excerpt
+from whisper_gpu.transcription.phrasing import phrases
+from whisper_gpu.transcription.segments import make_segments
+
+_SLOW = 1.5  # times the window's mean seconds for a byte of text
+_SLOWEST_BYTE = 0.1  # seconds; the mean is too high when much was skipped
+_DIGIT_BYTES = 4  # a digit takes about as long to say as this many letters
+
+
+class PlainReader:
+    def __init__(self, engine: Engine, decoder: Decoder, options: Options) -> None:
+        self._tokenizer, self._decoder, self._options = engine.tokenizer, decoder, options
+        config = engine.config
+        n_upper_heads = (config.n_text_layer - config.n_text_layer // 2) * config.n_head
+        # The alignment is not trusted for a translation, or from a checkpoint that names no heads
+        # for it. Without the voice filter, there may be words where no speech was detected.
+        self._is_usable = (
+            options.task == "transcribe"
+            and len(config.alignment_heads) != n_upper_heads
+            and options.vad_filter
+            and not options.without_timestamps
+        )
+
+    async def read(
+        self, window: Window, excerpt: Excerpt, language: str
+    ) -> tuple[list[Segment], Alignment] | None:
+        """None unless the text is sound and covers the speech."""
+        if not self._is_usable:
+            return None
+        tokenizer, decoder = self._tokenizer, self._decoder
+        prompt = decoder.prompt(language, carried=decoder.initial_prompt, timestamps=False)
+        attempt = await decoder.attempt(window, prompt, 0, excerpt.seek, stop_loops=True)
+        text = text_tokens(tokenizer, attempt.hypothesis.tokens)
+        if (
+            attempt.hypothesis.ending != "end_of_text"
+            or not tokenizer.to_bytes(text).strip()
+            or decoder.is_repetitive(attempt)
+            or decoder.is_unsure(attempt)
+            or decoder.is_silence(attempt)
+        ):
+            return None
+        sot_sequence = tokenizer.sot_sequence(language, self._options.task)
+        alignment = await window.align(sot_sequence, text, excerpt.n_frames)
+        times = [frame * TIMESTAMP_SECONDS for frame in alignment.starts]
+        if _unexplained_speech(tokenizer, excerpt, text, times) > TOLERATED:
+            return None
+        spans = phrases(tokenizer, excerpt, text, times)
+        return make_segments(tokenizer, attempt, excerpt.seek, spans), alignment
+
+
+def _unexplained_speech(
+    tokenizer: Tokenizer, excerpt: Excerpt, text: list[int], times: list[float]
+) -> float:
+    """The most seconds by which the speech under any run of tokens outlasts their text.
+
+    A gap of eight tokens nearly always gives more than a second, and a hesitation seldom does.
+    """
+    pieces = (tokenizer.to_bytes((token,)) for token in text)
+    sizes = [len(piece) * (_DIGIT_BYTES if piece.strip().isdigit() else 1) for piece in pieces]
+    written = np.cumsum([0, *sizes, 0])
+    edges = np.round(np.array([0, *times[1:], np.inf]) / CHUNK_SECONDS).clip(max=len(excerpt))
+    spoken = np.cumsum(np.append(0, excerpt.speaking))[edges.astype(int)] * CHUNK_SECONDS
+    surplus = spoken - written * min(_SLOW * spoken[-1] / written[-1], _SLOWEST_BYTE)
+    return float((surplus - np.minimum.accumulate(surplus)).max())
