@@ -141,7 +141,12 @@ def test_read_ahead_is_bounded():
 
 @pytest.mark.parametrize(
     "sizes",
-    [{40: 0}, {4: 0, 40: 0}, {4: 36, 40: 0}, {4: 32036, 40: 32000}, {4: 2**32 - 1, 40: 2**32 - 1}],
+    [
+        *({4: size} for size in (0, 36)),
+        *({40: size} for size in (0, 32000)),
+        *({4: 36 + size, 40: size} for size in (0, 32000)),
+        *({4: size, 40: size} for size in (0, 2**32 - 1)),
+    ],
 )
 def test_a_wav_whose_sizes_were_never_finished(speech, sizes):
     data = bytearray(save(speech))
@@ -159,6 +164,28 @@ def test_tags_that_are_not_utf8(speech, format, codec):
     assert_holds(load_audio(data.replace(b"Lavf", b"R\xe9un")), speech)
 
 
+@pytest.mark.parametrize("format", ["WAV", "AIFF", "RF64", "W64"])
+def test_a_file_cut_short_is_reported(speech, format):
+    data = save(speech, format, "PCM_16")
+    assert read(data)[1] == []
+    audio, warnings = read(data[: len(data) // 2])
+    assert_holds(audio, speech[: len(speech) // 3])
+    assert any("shorter than its header" in warning for warning in warnings)
+
+
+def test_channels_that_cancel_only_in_part(speech):
+    left, right = np.concatenate([speech, speech]), np.concatenate([speech, -speech])
+    audio, warnings = read(save(np.stack([left, right], axis=1)))
+    assert_holds(audio, speech)
+    assert_holds(audio, speech, at=seconds(speech))
+    assert any("cancel" in warning for warning in warnings)
+
+
+def test_a_chunk_after_the_samples_is_not_sound(speech):
+    chunk = b"LIST" + (9000).to_bytes(4, "little") + b"\x55" * 9000
+    np.testing.assert_array_equal(load_audio(save(speech) + chunk), speech)
+
+
 def test_a_tag_after_a_wav_is_not_sound(speech):
     np.testing.assert_array_equal(load_audio(save(speech) + b"ID3" + b"\x55" * 9000), speech)
 
@@ -171,6 +198,8 @@ def test_a_tag_after_a_wav_is_not_sound(speech):
         (("ogg", "libopus", 48000), ("ogg", "libopus", 48000)),
         (("flac", "flac"), ("flac", "flac")),
         (("wav", "pcm_s16le"), ("wav", "pcm_s16le")),
+        (("wav", "pcm_s24le"), ("wav", "pcm_s24le")),
+        (("wav", "pcm_s16le"), ("wav", "pcm_f32le", 44100, "stereo")),
     ],
     ids=str,
 )

@@ -14,7 +14,7 @@ from whisper_gpu.audio.mel import (
     log_mel_spectrogram,
     normalise_mel,
 )
-from whisper_gpu.audio.sources import AudioSource
+from whisper_gpu.audio.sources import AudioSource, drained
 from whisper_gpu.audio.stream import AudioStream, load_audio, open_audio
 
 __all__ = [
@@ -27,6 +27,7 @@ __all__ = [
     "SAMPLE_RATE",
     "AudioSource",
     "AudioStream",
+    "drained",
     "load_audio",
     "log10_mel",
     "log_mel_spectrogram",

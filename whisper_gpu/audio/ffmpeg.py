@@ -13,8 +13,8 @@ import soxr
 from whisper_gpu.audio.constants import SAMPLE_RATE
 from whisper_gpu.audio.mixer import DAMAGED, Mixer
 from whisper_gpu.audio.ranges import Blocks
-from whisper_gpu.audio.sndfile import outruns_header
 from whisper_gpu.audio.sources import EncodedFile
+from whisper_gpu.audio.wav import outruns_header
 
 _BLOCK_SECONDS = 16
 # A jump in the packets' times between these, in seconds, is silence. A shorter one is jitter, and

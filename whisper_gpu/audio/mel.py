@@ -11,6 +11,7 @@ from torch.nn.functional import pad
 from whisper_gpu.audio.constants import HOP_LENGTH, N_FFT, SAMPLE_RATE
 from whisper_gpu.audio.sources import AudioSource
 from whisper_gpu.audio.stream import load_audio
+from whisper_gpu.errors import DeviceError
 from whisper_gpu_kernels import Operations, for_device
 from whisper_gpu_kernels.operations import POWER_FLOOR
 
@@ -28,6 +29,8 @@ def log_mel_spectrogram(
     """The model's input, (n_mels, frames), for a file or 16 kHz samples plus `padding` zeros."""
     if device is None and isinstance(audio, Tensor):
         device = audio.device
+    if str(device).startswith("cuda") and not torch.cuda.is_available():
+        raise DeviceError(f"cannot use {device}, because torch finds no GPU: use the device cpu")
     samples = torch.tensor(load_audio(audio), device=device)
     raw = log10_mel(pad(samples, (0, padding)), n_mels)
     return normalise_mel(raw, raw.max()) if raw.numel() else raw

@@ -7,6 +7,7 @@ from whisper_gpu.errors import AudioError
 DAMAGED = "the file is damaged, and some of its sound may be missing"
 MIN_SAMPLE_RATE, MAX_SAMPLE_RATE = 1_000, 768_000  # Hz
 _CANCELLED = 0.01  # a mix with this share of the channels' mean energy has lost its sound
+_STRETCH = 16_000  # frames that are judged together, since an edit can flip a channel midway
 _UNSCALED = 100.0  # a peak this far above full scale means integers stored as floats
 
 
@@ -42,8 +43,11 @@ class Mixer:
             return frames[:, 0]
         channels = np.ascontiguousarray(frames.T)
         mono = channels.mean(axis=0)
-        energies = np.square(channels).sum(axis=1)
-        if np.square(mono).sum() < _CANCELLED * energies.mean():
-            self.warn("the channels cancel each other, so only the loudest was used")
-            return channels[energies.argmax()]
-        return mono
+        edges = np.linspace(0, len(mono), 1 + -(-len(mono) // _STRETCH), dtype=int)
+        energies = np.add.reduceat(np.square(channels), edges[:-1], axis=1)
+        cancelled = np.add.reduceat(np.square(mono), edges[:-1]) < _CANCELLED * energies.mean(0)
+        if not cancelled.any():
+            return mono
+        self.warn("the channels cancel each other, so only the loudest was used")
+        loudest = channels[energies[:, cancelled].sum(axis=1).argmax()]
+        return np.where(np.repeat(cancelled, np.diff(edges)), loudest, mono)

@@ -15,13 +15,12 @@ import soundfile
 
 from whisper_gpu.audio.mixer import Mixer
 from whisper_gpu.audio.sources import EncodedFile
+from whisper_gpu.audio.wav import outruns_header
 
 _SIGNATURES = (b"RIFF", b"RF64", b"FORM", b"fLaC", b"OggS")
 # What a stream begins with. A second one means that files were joined.
 _STREAM_STARTS = {b"OggS": b"OggS\x00\x02", b"fLaC": b"fLaC\x00\x00\x00\x22"}
 _UNKNOWN_LENGTH = 2**62  # frames; libsndfile reports the largest count that it can
-_PLACEHOLDER_SIZE = 0x7F000000  # programs that write to a pipe declare about 2 or 4 GB
-_SLACK = 1024  # bytes by which careless writers miss a file's size
 
 
 class DamageError(Exception):
@@ -57,11 +56,8 @@ def probe(file: EncodedFile, mixer: Mixer) -> Seekable | None:
             return None
         if signature in _STREAM_STARTS and _holds(handle, _STREAM_STARTS[signature]):
             return None
-    if signature in (b"RIFF", b"FORM"):
-        if outruns_header(file):
-            return None
-        if file.size + _SLACK < _declared_size(file) < _PLACEHOLDER_SIZE:
-            mixer.warn("the file is shorter than its header says, so its end is missing")
+    if outruns_header(file):
+        return None
     try:
         with _open(file) as sound:
             exact = sound.seekable() and not sound.subtype.startswith("MPEG")
@@ -70,22 +66,6 @@ def probe(file: EncodedFile, mixer: Mixer) -> Seekable | None:
     except soundfile.SoundFileError:
         pass  # a codec or a container that only FFmpeg knows, such as AVI
     return None
-
-
-def outruns_header(file: EncodedFile) -> bool:
-    """Whether a WAV goes on past its declared end, as when a recorder stopped before writing it."""
-    end = _declared_size(file)
-    with file.open() as handle:
-        if handle.read(4) != b"RIFF" or file.size <= end + _SLACK:
-            return False
-        handle.seek(end)
-        return b"ID3" not in handle.read(4)  # taggers append these, after any padding byte
-
-
-def _declared_size(file: EncodedFile) -> int:
-    with file.open() as handle:
-        header = handle.read(8)
-    return 8 + int.from_bytes(header[4:], "big" if header.startswith(b"FORM") else "little")
 
 
 def _holds(handle: BinaryIO, marker: bytes) -> bool:

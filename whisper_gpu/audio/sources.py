@@ -29,6 +29,22 @@ class EncodedFile:
     open: Callable[[], BinaryIO]
 
 
+def drained(source: AudioSource) -> AudioSource:
+    """A pipe or a file object, read to its end; any other source as it is.
+
+    Such a read can block for ever. In the caller's thread, Ctrl-C reaches it and no one else waits.
+    """
+    if isinstance(source, str | os.PathLike):
+        if os.path.isfile(source) or not os.path.exists(source):
+            return source
+    elif not hasattr(source, "read"):
+        return source
+    file = as_file(source)
+    contents = file.open()
+    contents.name = file.name  # type: ignore[misc]
+    return contents
+
+
 def as_file(source: object) -> EncodedFile:
     try:
         file = _as_file(source)

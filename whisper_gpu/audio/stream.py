@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 import torch
 
-from whisper_gpu.audio import sndfile
+from whisper_gpu.audio import sndfile, wav
 from whisper_gpu.audio.constants import SAMPLE_RATE
 from whisper_gpu.audio.mixer import DAMAGED, Mixer
 from whisper_gpu.audio.ranges import Blocks, decode_ranges
@@ -69,12 +69,21 @@ class AudioStream:
         return decode_ranges(read, len(frames), rate)
 
     def _open_file(self, file: EncodedFile) -> Blocks:
+        if len(offsets := wav.part_offsets(file)) > 1:
+            self.duration = None
+            return self._read_parts(wav.parts(file, offsets))
+        if wav.is_cut_short(file):
+            self._mixer.warn("the file is shorter than its header says, so its end is missing")
         if seekable := sndfile.probe(file, self._mixer):
             self.duration = seekable.n_frames / seekable.rate
             return self._read_seekable(seekable)
         container = self._open_container(file)
         self.duration = container.duration
         return container.blocks()
+
+    def _read_parts(self, parts: Iterator[EncodedFile]) -> Blocks:
+        for part in parts:
+            yield from self._open_file(part)
 
     def _open_container(self, file: EncodedFile) -> "Container":
         from whisper_gpu.audio.ffmpeg import Container  # PyAV is slow to import
