@@ -1,7 +1,7 @@
 """Whisper speech recognition on Triton kernels.
 
 >>> import whisper_gpu
->>> whisper_gpu.transcribe("talk.mp3", model="turbo").save("talk.srt")  # doctest: +SKIP
+>>> whisper_gpu.transcribe("talk.mp3", model="turbo").save("talk.txt")  # doctest: +SKIP
 """
 
 from importlib import import_module

@@ -140,7 +140,11 @@ class Transcript(_Record):
         format: str | None = None,
         **layout: "Unpack[LayoutArguments]",
     ) -> None:
-        """Write a txt, srt, vtt, tsv or json file; by default, what the path's ending names."""
+        """Write a txt, srt, vtt, tsv or json file; by default, what the path's ending names.
+
+        Subtitles follow the words if those were timed (`word_timestamps` or `subtitle_timing`).
+        Otherwise the times within a segment are estimated.
+        """
         from whisper_gpu import formats  # it imports this module
 
         formats.save(self, path, format, formats.Layout.parse(**layout))

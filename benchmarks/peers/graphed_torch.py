@@ -13,6 +13,7 @@ from torch.nn import functional
 from benchmarks.comparison import Generate
 from benchmarks.settings import Settings
 from whisper_gpu.model.checkpoints import Checkpoint, tensor_shapes
+from whisper_gpu_kernels.caches import HEAD_SIZE
 
 _ENCODER_BATCH = 16
 _ALIGNMENT = 32  # cuBLAS and SDPA are slower on sizes that are not a multiple of this
@@ -69,7 +70,7 @@ class Network:
 
     def project(self, x: Tensor, module: str) -> Tensor:
         """(windows, positions, state) to (parts, windows, heads, positions, head size)."""
-        split = (-1, self.config.n_head, self.config.head_size)
+        split = (-1, self.config.n_head, HEAD_SIZE)
         return self._linear(x, module).unflatten(-1, split).permute(2, 0, 3, 1, 4)
 
     def _attend(
@@ -100,8 +101,8 @@ class Batch:
         config, like = network.config, network.embedding
         heads = config.n_text_layer, 2, windows, config.n_head
         positions = n_tokens + -n_tokens % _ALIGNMENT
-        self._own = like.new_zeros(*heads, positions, config.head_size)
-        self._cross = like.new_zeros(*heads, config.n_audio_ctx, config.head_size)
+        self._own = like.new_zeros(*heads, positions, HEAD_SIZE)
+        self._cross = like.new_zeros(*heads, config.n_audio_ctx, HEAD_SIZE)
         self._latest = like.new_zeros(windows, 1, dtype=torch.long)
         self._chosen = like.new_zeros(windows, positions, dtype=torch.long)
         self._position = like.new_zeros(1, dtype=torch.long)

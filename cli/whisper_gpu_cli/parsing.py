@@ -93,9 +93,13 @@ class Parser(argparse.ArgumentParser):
         action = self._find(name)
         if not equals and rest and action.nargs != 0:
             is_switch = action.type is boolean
-            if rest[0].lower() in _TRUTH if is_switch else not rest[0].startswith("--"):
+            if rest[0].lower() in _TRUTH if is_switch else not self._is_flag(rest[0]):
                 equals, value = "=", rest.popleft()
         return max(action.option_strings, key=len) + equals + value
+
+    def _is_flag(self, word: str) -> bool:
+        """Other words with one hyphen are values, such as `-1`."""
+        return word.startswith("--") or any(word in each.option_strings for each in self._actions)
 
     def _find(self, name: str) -> argparse.Action:
         """The flag with this name or, as argparse allows, the only one that starts with it."""

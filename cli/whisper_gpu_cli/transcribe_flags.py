@@ -54,7 +54,7 @@ def _add_model(flags: Section) -> None:
     add("--model_dir", str, "DIR", "where downloads go (default: the Hugging Face cache)")
     add("--device", str, "DEVICE", "cuda, cuda:N or cpu (default: the GPU if there is one)")
     flags.switch("--fp16", "compute in float16 (default: True on a GPU)", default=None)
-    add("--batch_size", or_none(whole), "N", "30 s windows at once (default: as many as fit)")
+    add("--batch_size", or_none(whole), "N", "30 s windows at once (default: what fits, up to 128)")
     add("--max_memory", or_none(str), "SIZE", "a cap on device memory, such as 4GB")
     add("--threads", or_none(whole), "N", "CPU threads for torch (default: its own choice)")
 

@@ -122,3 +122,11 @@ def test_a_program_that_forgets_to_close_still_exits(long_recording):
     assert done.returncode == 0
     assert "Traceback" not in done.stderr
     assert "John" in done.stdout
+
+
+def test_translating_with_turbo_warns_once(tiny_model, monkeypatch, caplog):
+    monkeypatch.setattr("whisper_gpu.api.model._TURBO_LAYERS", (4, 4))
+    monkeypatch.setattr(tiny_model, "_has_warned", False)
+    for task in ("transcribe", "translate", "translate"):
+        tiny_model.transcribe(np.zeros(1600, np.float32), task=task)
+    assert caplog.text.count("not trained to translate") == 1

@@ -147,3 +147,8 @@ def test_help_does_not_import_torch():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "--beam_size" in done.stdout
     assert not {"torch", "numpy"} & set(done.stderr.split())
+
+
+def test_a_short_flag_is_not_taken_as_a_value(capsys):
+    assert main(["a.wav", "--initial_prompt", "-o", "out"]) == 2
+    assert "--initial_prompt" in capsys.readouterr().err

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from unittest.mock import Mock
 
 import pytest
@@ -31,6 +32,18 @@ def job(slot, width, positions=448):
     return Decode(
         reply=Mock(), slot=slot, search=Search(prompt=(0,), width=width), positions=positions
     )
+
+
+def test_a_slow_start_grows_as_searches_end():
+    scheduler = Scheduler(replace(budget(max_windows=16), encoder_windows=16, slow_start=True))
+    for _ in range(9):
+        scheduler.queue_slot(slot())
+    [first] = scheduler.admit_slots()
+    assert scheduler.admit_slots() == []
+    scheduler.queue_job(job(first, 1))
+    scheduler.release_job(*scheduler.admit_jobs())
+    scheduler.release_slot(first)
+    assert len(scheduler.admit_slots()) == 4
 
 
 def test_lower_priorities_go_first_and_ties_in_order():

@@ -4,6 +4,7 @@ The engine's thread only ever appends to a queue. The caller's iterable and call
 caller's thread, so nothing that they do can stall the work of other callers.
 """
 
+import io
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future
@@ -11,9 +12,9 @@ from dataclasses import dataclass, field
 from queue import SimpleQueue
 from typing import Any, NamedTuple
 
-from whisper_gpu.audio import AudioSource
+from whisper_gpu.audio import AudioSource, drained
 from whisper_gpu.engine import Engine
-from whisper_gpu.errors import Cancelled, OptionError
+from whisper_gpu.errors import Cancelled, ModelError
 from whisper_gpu.options import Options
 from whisper_gpu.results import Segment, Transcript
 from whisper_gpu.transcription import transcribe_recording
@@ -112,7 +113,9 @@ class Run:
         self._jobs[job] = None
         try:
             job.future = self._submit(job, self._prepare(job.source))
-        except OptionError as error:
+        except ModelError:
+            raise
+        except Exception as error:  # whatever is wrong with one input must not end the others
             job.future = Future()
             job.future.set_exception(error)
         inbox = self._inbox
@@ -127,12 +130,13 @@ class Run:
         def on_progress(done: float, total: float | None) -> None:
             post((job, Progress(done, total)))
 
-        job.weight = min(_guess_windows(request.audio), self._budget // 2)
+        audio = drained(request.audio)
+        job.weight = min(_guess_windows(audio), self._budget // 2)
         self._load += job.weight
         return self._engine.submit(
             transcribe_recording(
                 self._engine,
-                request.audio,
+                audio,
                 request.options,
                 sample_rate=request.sample_rate,
                 on_segment=on_segment if self._wants_segments else None,
@@ -166,6 +170,8 @@ def _guess_windows(audio: AudioSource) -> int:
     """A rough length, so that many clips run at once but only a few long recordings."""
     if isinstance(audio, str | os.PathLike):
         size = os.path.getsize(audio) if os.path.isfile(audio) else 0
+    elif isinstance(audio, io.BytesIO):
+        size = len(audio.getvalue())
     else:
         size = len(audio) if isinstance(audio, bytes) else getattr(audio, "nbytes", 0)
     return 1 + size // _BYTES_A_WINDOW

@@ -7,12 +7,13 @@ from typing import Unpack, cast
 import torch
 
 from whisper_gpu.api import hardware
-from whisper_gpu.api.model import Model, OnProgress
+from whisper_gpu.api.model import Model
 from whisper_gpu.audio import AudioSource
 from whisper_gpu.errors import OptionError
 from whisper_gpu.model.checkpoints import open_checkpoint
 from whisper_gpu.options import OptionArguments, Options
 from whisper_gpu.results import Transcript
+from whisper_gpu.transcription.draft import OnProgress
 
 ModelName = str | os.PathLike[str]
 
@@ -36,7 +37,8 @@ def load_model(
         download_root: The folder for downloads, in place of the Hugging Face cache.
         in_memory: openai-whisper's. The weights are always read into memory while loading.
         compute_type: "float16", the default on a GPU, or "float32".
-        batch_size: The most 30 s windows to work on at once. By default, as many as fit.
+        batch_size: The most 30 s windows to work on at once. By default, as many as fit, up to
+            128 on a GPU and 16 on a CPU.
         max_memory: A cap on device memory, weights included: bytes, or text such as "4GB".
     """
     if not isinstance(name, str | os.PathLike | None):
@@ -91,7 +93,7 @@ def _kept_model(
 ) -> Model:
     name = hardware.default_model(device, task) if name is None else name
     compute_type = hardware.choose_compute_type(hardware.compute_type_for(fp16, device), device)
-    key = f"{name} {device} {compute_type}"
+    key = f"{name} {device} {compute_type} {os.getpid()}"  # a fork does not inherit a model
     with _kept_lock:
         if key not in _kept:
             _kept.clear()  # the old model closes itself once no other thread is using it

@@ -1,19 +1,21 @@
 """A loaded model, which any number of threads may use at once."""
 
 import asyncio
+import logging
 import os
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import CancelledError
 from typing import Any, Self, Unpack
 
+import numpy as np
 import torch
 
 from whisper_gpu.api import hardware
 from whisper_gpu.api.jobs import Request, Run
 from whisper_gpu.api.streams import Outcome, SegmentStream, Stream, outcomes
-from whisper_gpu.audio import AudioSource
+from whisper_gpu.audio import AudioSource, drained
 from whisper_gpu.engine import Engine
 from whisper_gpu.errors import Cancelled, ModelError, OptionError
 from whisper_gpu.formats.terminal import ProgressBar, segment_line
@@ -21,8 +23,9 @@ from whisper_gpu.model.checkpoints import Checkpoint
 from whisper_gpu.options import OptionArguments, Options
 from whisper_gpu.results import Segment, Transcript
 from whisper_gpu.transcription import detect_language
+from whisper_gpu.transcription.draft import OnProgress
 
-OnProgress = Callable[[float, float | None], object]  # seconds done, and in all if known
+_TURBO_LAYERS = (32, 4)  # of the encoder and the decoder
 
 
 class Model:
@@ -43,6 +46,7 @@ class Model:
         self._checkpoint, self._batch_size, self._max_memory = checkpoint, batch_size, max_memory
         self._engines: dict[hardware.ComputeType, Engine] = {}
         self._lock = threading.Lock()
+        self._has_warned = False
         # Also runs when the model is collected and when the program exits.
         self._close = weakref.finalize(self, _close_engines, self._engines)
         self._engine()
@@ -121,14 +125,16 @@ class Model:
             on_segment: Called in the iterating thread with the input and each of its segments.
             on_progress: Likewise, with the input, its seconds done and its total, if known.
         """
-        if isinstance(inputs, str | bytes | os.PathLike | Mapping) or hasattr(inputs, "read"):
+        is_one = isinstance(inputs, str | bytes | os.PathLike | Mapping) or hasattr(inputs, "read")
+        if is_one or _is_samples(inputs):
             raise OptionError("transcribe_many takes a list of inputs: use transcribe for one")
-        shared = Options.parse(**options)
+        given: Any = {k: tuple(v) if isinstance(v, Iterator) else v for k, v in options.items()}
+        shared = Options.parse(**given)
 
         def prepare(item: AudioSource | Mapping[str, Any]) -> Request:
             if not isinstance(item, Mapping):
                 return Request(item, shared, sample_rate)
-            own: Any = {"sample_rate": sample_rate, **options, **item}
+            own: Any = {"sample_rate": sample_rate, **given, **item}
             if "audio" not in own:
                 raise OptionError('a dict among the inputs needs its recording under "audio"')
             audio, rate = own.pop("audio"), own.pop("sample_rate")
@@ -153,6 +159,7 @@ class Model:
     ) -> dict[str, float]:
         """The probability of each language code, the likeliest first."""
         checked, engine = Options.parse(**options), self._engine()
+        audio = drained(audio)
         future = engine.submit(detect_language(engine, audio, checked, sample_rate=sample_rate))
         try:
             return dict(sorted(future.result().items(), key=lambda item: -item[1]))
@@ -187,9 +194,19 @@ class Model:
     ) -> Run:
         def prepare_while_open(source: Any) -> Request:
             self._check_open()  # holding `self` here also keeps a temporary model alive
-            return prepare(source)
+            request = prepare(source)
+            self._warn_if_untrained(request.options.task)
+            return request
 
         return Run(self._engine(fp16), sources, prepare_while_open, **wanted)
+
+    def _warn_if_untrained(self, task: str) -> None:
+        config = self._checkpoint.config
+        is_turbo = (config.n_audio_layer, config.n_text_layer) == _TURBO_LAYERS
+        if task == "translate" and is_turbo and not self._has_warned:
+            self._has_warned = True
+            message = "%s has turbo's shape, and turbo was not trained to translate: use large-v3"
+            logging.getLogger("whisper_gpu").warning(message, self.name)
 
     def _check_open(self) -> None:
         if not self._close.alive:
@@ -213,10 +230,16 @@ class Model:
             return self._engines[compute_type]
 
 
+def _is_samples(inputs: object) -> bool:
+    if isinstance(inputs, np.ndarray):
+        return inputs.ndim == 1 and inputs.dtype.kind in "fiu"  # an array of paths is a list
+    return isinstance(inputs, torch.Tensor) and inputs.ndim == 1
+
+
 def _close_engines(engines: dict[hardware.ComputeType, Engine]) -> None:
     while engines:
         _, engine = engines.popitem()
-        if not threading.main_thread().is_alive():
+        if not threading.main_thread().is_alive() and not engine.is_inherited:
             engine.submit(_ignore_abandoned_work())
         engine.close()
 

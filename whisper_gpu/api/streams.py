@@ -27,9 +27,16 @@ class Stream(Generic[T]):
 
     def __init__(self, run: Run, items: Iterator[T]) -> None:
         self._run, self._items = run, items
+        self._was_cut_short = False
 
     def __next__(self) -> T:
-        return next(self._items)
+        if self._was_cut_short:
+            raise Cancelled("the transcription was cancelled")
+        try:
+            return next(self._items)
+        except Cancelled:
+            self._was_cut_short = True
+            raise
 
     def __iter__(self) -> Iterator[T]:
         # A generator rather than `self`, because `break` finalises it while the stream lives on.

@@ -18,7 +18,7 @@ from ..errors import DeviceError
 from ..search.history import History
 from ..search.request import Hypothesis
 from ..search.start import RuleBook
-from .budget import Budget, cache_positions
+from .budget import ALIGNED_TOKENS, Budget, cache_positions
 from .requests import Align, Decode, Detect, Job, Request, Slot
 from .runner import Runner
 from .scheduler import Scheduler
@@ -107,7 +107,8 @@ class Batcher:
             self._admitted = [job for job in jobs if isinstance(job, Align)]
             jobs = [job for job in jobs if not isinstance(job, Align)]
         for kind, begin in ((Detect, self._detect), (Align, self._align), (Decode, self._decode)):
-            for group in _passes([job for job in jobs if type(job) is kind], self._prefill_tokens):
+            limit = ALIGNED_TOKENS if kind is Align else self._prefill_tokens
+            for group in _passes([job for job in jobs if type(job) is kind], limit):
                 with _failing(group):
                     begin(group, [self._member(job) for job in group])
 

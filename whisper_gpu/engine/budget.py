@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import torch
 
-from whisper_gpu_kernels.caches import CacheLayout
+from whisper_gpu_kernels.caches import HEAD_SIZE, CacheLayout
 
 from ..errors import DeviceError
 from ..model.config import ModelConfig
@@ -13,7 +13,8 @@ from ..search.request import MAX_WIDTH
 GPU_WINDOWS = 128  # past this a step is all cross-attention, and a larger batch gains nothing
 CPU_WINDOWS = 16
 CPU_CACHE_BYTES = 2 << 30
-ENCODER_WINDOWS = 32  # in one pass; enough to hide the last, partial wave of tiles
+ENCODER_WINDOWS = 64  # in one pass; enough to hide the last, partial wave of tiles
+ALIGNED_TOKENS = 4096  # in one pass
 USUAL_WIDTH = 5
 CACHE_GRAIN = 64  # positions; a few sizes of block keep the allocator from fragmenting
 USABLE = 0.92  # of the limit; the rest goes to the allocator's rounding
@@ -28,6 +29,8 @@ class Budget:
     max_positions: int
     max_windows: int
     encoder_windows: int
+    # A CPU takes seconds to fill its batch, so it starts small, for the first text to come early.
+    slow_start: bool = False
 
     @property
     def max_rows(self) -> int:
@@ -57,7 +60,10 @@ def plan(
     row_scratch = 4 * config.n_vocab * torch.float32.itemsize
     # The residual stream, its norm, the queries, keys and values, and the fourfold hidden layer.
     window_scratch = 12 * config.n_audio_ctx * config.n_state * layout.dtype.itemsize
-    fixed_scratch = 3 * window_scratch + (192 << 20)  # the encoder's graphs; voice; alignment
+    # Three float32 copies of a window's scores, and the queries of a whole pass.
+    head_scratch = 12 * config.n_text_ctx // 2 * config.n_audio_ctx + 8 * ALIGNED_TOKENS * HEAD_SIZE
+    # The encoder's graphs; word alignment; voice activity and the rest.
+    fixed_scratch = 3 * window_scratch + len(config.alignment_heads) * head_scratch + (160 << 20)
     one_search = USUAL_WIDTH * (config.n_text_ctx * layout.position_bytes + row_scratch)
     least = weights + fixed_scratch + window_scratch + slot + one_search
 
@@ -84,6 +90,7 @@ def plan(
         max_positions=config.n_text_ctx,
         max_windows=windows,
         encoder_windows=encoded,
+        slow_start=not on_gpu,
     )
 
 

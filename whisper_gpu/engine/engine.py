@@ -1,6 +1,7 @@
 """A model on a device, and the one thread that gives that device work."""
 
 import asyncio
+import os
 import threading
 from collections.abc import AsyncIterator, Callable, Coroutine
 from concurrent.futures import Future
@@ -52,6 +53,7 @@ class Engine:
         self._transfers = Transfers(device)
         self.upload, self.fetch = self._transfers.upload, self._transfers.fetch
 
+        self._process = os.getpid()
         self._lock = threading.Lock()
         self._closed = False
         self._loop = asyncio.new_event_loop()
@@ -64,8 +66,16 @@ class Engine:
             self.close()
             raise
 
+    @property
+    def is_inherited(self) -> bool:
+        """Whether this is a copy in a forked process, where the engine's thread does not exist."""
+        return os.getpid() != self._process
+
     def submit(self, coroutine: Coroutine[Any, Any, T]) -> Future[T]:
         """From any thread. Cancelling the future cancels the coroutine, which frees its windows."""
+        if self.is_inherited:
+            coroutine.close()
+            raise ModelError("a model does not survive a fork: load it in the process that uses it")
         with self._lock:
             if self._closed:
                 coroutine.close()
@@ -91,6 +101,8 @@ class Engine:
 
     def close(self) -> None:
         """Cancel whatever is running, and return the memory."""
+        if self.is_inherited:
+            return
         with self._lock:
             if not self._closed:
                 self._closed = True
@@ -120,6 +132,8 @@ class Engine:
                 self._stop.wait()
             )
         self._transfers.close()
-        for holder in ("runner", "_batcher", "_serving"):
-            vars(self).pop(holder, None)
+        # A caller may keep an error or a stream, whose traceback leads to these.
+        for holder in ("runner", "_batcher"):
+            if hasattr(self, holder):
+                vars(getattr(self, holder)).clear()
         torch.cuda.empty_cache()

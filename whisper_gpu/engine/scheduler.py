@@ -7,6 +7,8 @@ from ..errors import DeviceError
 from .budget import Budget
 from .requests import Job, Slot
 
+SLOW_START_GROWTH = 3  # more open windows for each search that has ended
+
 
 class Scheduler:
     def __init__(self, budget: Budget) -> None:
@@ -18,6 +20,7 @@ class Scheduler:
         self._free_rows = list(range(1, budget.max_rows + 1))  # a heap; row 0 is the idle one
         self._free_bytes = budget.cache_bytes
         self._latest_job_bytes = 0  # the best guess at what the next window's search will take
+        self._searches_done = 0  # since the engine was last idle
 
     def queue_slot(self, slot: Slot) -> None:
         needed = self._budget.slot_bytes + self._widest_search_bytes(slot)
@@ -66,10 +69,13 @@ class Scheduler:
             self._free_bytes += self._budget.slot_bytes
         elif slot in self._waiting_slots:
             self._waiting_slots.remove(slot)
+        if not (self._slots or self._waiting_slots):
+            self._searches_done = 0
 
     def release_job(self, job: Job) -> None:
         if job in self._jobs:
             self._jobs.remove(job)
+            self._searches_done += job.positions > 0
             self._free_bytes += self._job_bytes(job)
             for row in job.rows:
                 heapq.heappush(self._free_rows, row)
@@ -80,6 +86,8 @@ class Scheduler:
         budget = self._budget
         if not self._slots:
             return True
+        if budget.slow_start and len(self._slots) > SLOW_START_GROWTH * self._searches_done:
+            return False
         expected = budget.slot_bytes + (just_admitted + 1) * self._latest_job_bytes
         if len(self._slots) >= budget.max_windows or expected > self._free_bytes:
             return False

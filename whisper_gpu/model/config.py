@@ -15,7 +15,3 @@ class ModelConfig:
     alignment_heads: tuple[tuple[int, int], ...]
     n_audio_ctx: int = 1500  # encoder frames in a window, 20 ms each
     n_text_ctx: int = 448  # positions that the decoder can be fed
-
-    @property
-    def head_size(self) -> int:
-        return self.n_state // self.n_head

@@ -78,7 +78,8 @@ class History:
         best = max(candidates, key=self._merit)
         if not math.isfinite(best.score):
             raise ModelError(
-                "the model produced non-finite numbers; check its weights, or compute in float32"
+                "the model produced non-finite numbers, or suppress_tokens left it no token; "
+                "check that option and the weights, or compute in float32"
             )
         return best
 

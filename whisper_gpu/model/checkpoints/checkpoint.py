@@ -8,8 +8,6 @@ from torch import Tensor
 from whisper_gpu.model.config import ModelConfig
 from whisper_gpu.tokenizer import Tokenizer
 
-HEAD_SIZE = 64  # of every released Whisper, and the only one that the kernels are written for
-
 Shape = tuple[int, ...]
 
 

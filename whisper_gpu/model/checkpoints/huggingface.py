@@ -12,10 +12,11 @@ from safetensors import SafetensorError, safe_open
 
 from whisper_gpu.errors import ModelError
 from whisper_gpu.model.checkpoints import layout
-from whisper_gpu.model.checkpoints.checkpoint import HEAD_SIZE, Checkpoint, Shape, tensor_shapes
+from whisper_gpu.model.checkpoints.checkpoint import Checkpoint, Shape, tensor_shapes
 from whisper_gpu.model.checkpoints.hub import CacheRoot, standard_vocabulary
 from whisper_gpu.model.config import ModelConfig
 from whisper_gpu.tokenizer import ENGLISH_ONLY_N_VOCAB, Tokenizer
+from whisper_gpu_kernels.caches import HEAD_SIZE
 
 _EMBEDDING = "decoder.embed_tokens.weight"
 _OUTPUT = "proj_out.weight"
