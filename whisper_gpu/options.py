@@ -154,8 +154,17 @@ class Options:
             raise OptionError("patience needs beam search: give a beam_size above 1, or drop it")
         if not 1 <= round(self.beam_size * self.patience) <= 4 * MAX_WIDTH:
             raise OptionError(f"beam_size times patience must be from 1 to {4 * MAX_WIDTH}")
+        if not self.vad_filter and self._ignores_vad_parameters():
+            _note_once("vad_parameters drop no audio without vad_filter: set it to True")
         if self.hallucination_silence_threshold is not None and not self.word_timestamps:
             _note_once("hallucination_silence_threshold has no effect without word_timestamps")
+
+    def _ignores_vad_parameters(self) -> bool:
+        """Parallel mode cuts its windows by `max_speech_duration_s` even without the filter."""
+        used = VadOptions()
+        if self.mode == "parallel":
+            used = VadOptions(max_speech_duration_s=self.vad_parameters.max_speech_duration_s)
+        return self.vad_parameters != used
 
 
 @functools.cache

@@ -54,8 +54,9 @@ class ScriptedEngine:
 class ScriptedWindow:
     def __init__(self, engine, mel, number):
         self.engine, self.number = engine, number
-        self.loudest = float(mel.max())
         self.seconds = int((mel.amax(0) > mel.min()).nonzero().max()) / 100
+        heard = mel[:, : round(self.seconds * 100)]
+        self.has_whistle = bool((heard[-1] - heard[-6]).median() > 0.5)  # in the highest mel bin
 
     async def decode(self, search):
         self.engine.searches.append(search)

@@ -1,19 +1,21 @@
-"""Language detection. The samples are all English, so a quieter voice plays the German."""
+"""Language detection. The samples are all English, so speech with a whistle plays the German."""
 
 import pytest
 
 from tests.transcription.material import assert_in_order, clip, join, silence, tone
 from tests.transcription.scripted import ScriptedEngine
+from whisper_gpu.audio import SAMPLE_RATE
 from whisper_gpu.errors import OptionError
 from whisper_gpu.transcription.language import steadiest_path
 
 
 def german(*numbers):
-    return join(*numbers) * 0.01
+    speech = join(*numbers)
+    return speech + tone(len(speech) / SAMPLE_RATE, hertz=7700) / 4
 
 
 def detect(window):
-    is_german = window.loudest < 0.7
+    is_german = window.has_whistle
     return {"de": 0.9, "nl": 0.09, "en": 0.01} if is_german else {"en": 0.98, "de": 0.02}
 
 

@@ -24,5 +24,10 @@ def test_a_quiet_phrase_is_raised_and_a_bang_beside_it_is_not():
     assert (np.diff(pause) > 0).all() and pause[-1] < 0.02
 
 
+def test_a_quiet_excerpt_is_raised_as_a_whole():
+    raised = levelled(excerpt_of((0.01, True), (0.001, False), (0.005, True)))
+    assert raised.chunks[::31, 0] == pytest.approx([0.25, 0.025, 0.125])
+
+
 def test_digital_silence_taken_for_speech_stays_silent():
     assert not levelled(excerpt_of((0, True), (0, False), (0, True))).chunks.any()

@@ -72,13 +72,25 @@ def test_long_pauses_are_spliced_out_and_short_ones_stay():
 def test_settings_move_the_edges():
     voice = voice_of((PAUSE, 8), (SPEECH, 4), (PAUSE, 1.6), (0.6, 4), (PAUSE, 8), (SPEECH, 0.16))
     tight = {"speech_pad_ms": 0, "min_silence_duration_ms": 500, "min_speech_duration_ms": 300}
+    strict = {"threshold": 0.7, "neg_threshold": 0.65}
     assert spans(pack(voice, vad_parameters=tight)) == [[(8.0, 12.0), (13.6, 17.6)]]
-    assert spans(pack(voice, vad_parameters={**tight, "threshold": 0.7})) == [[(8.0, 12.0)]]
+    assert spans(pack(voice, vad_parameters={**tight, **strict})) == [[(8.0, 12.0)]]
 
 
 def test_an_unclear_chunk_takes_after_the_one_before():
     voice = voice_of((UNCLEAR, 8), (SPEECH, 4), (UNCLEAR, 8), (PAUSE, 8))
-    assert spans(pack(voice, block=100)) == [[(7.6, 20.4)]]
+    (excerpt,) = pack(voice, block=100)
+    assert excerpt.speech_seconds() == pytest.approx(12) and excerpt.speaking[-n_chunks(1)]
+
+
+def test_a_doubtful_sound_is_kept_only_near_speech():
+    voice = voice_of((PAUSE, 8), (SPEECH, 4), (0.2, 3.2), (PAUSE, 8), (0.2, 3.2), (PAUSE, 8))
+    assert spans(pack(voice, block=100)) == [[(7.6, 15.6)]]
+
+
+def test_a_blip_is_dropped_and_a_clear_short_word_is_not():
+    voice = voice_of((PAUSE, 8), (0.65, 0.2), (PAUSE, 8), (SPEECH, 0.2), (PAUSE, 8))
+    assert spans(pack(voice)) == [[(15.8, 16.8)]]
 
 
 def test_the_cut_falls_in_the_longer_pause():

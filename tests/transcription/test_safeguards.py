@@ -6,6 +6,7 @@ from tests.transcription.material import assert_in_order, clip, join, silence, t
 from tests.transcription.scripted import ScriptedEngine, ScriptedWindow
 from whisper_gpu.engine.window import Alignment
 from whisper_gpu.errors import ModelError, OptionError
+from whisper_gpu.options import Options, _note_once
 
 SPEECH = join(1, 3)  # 12.4 s
 
@@ -132,6 +133,22 @@ def test_a_loop_that_nothing_cures_is_said_once(run):
 def test_speech_that_never_gives_text_is_reported(run):
     transcript, _ = run(lambda window, _: window.says(0), clip(2))
     assert transcript.warnings == ["the speech from 0.0 s to 3.0 s gave no text"]
+
+
+@pytest.mark.parametrize("mode", ["parallel", "sequential"])
+def test_a_clip_past_the_end_is_reported(run, mode):
+    transcript, _ = run(None, clip(2), mode=mode, clip_timestamps="10,20")
+    assert transcript.warnings == [
+        "clip_timestamps starts a clip at 10 s, but the audio ends at 3.0 s"
+    ]
+
+
+def test_voice_settings_without_the_filter_get_a_note(caplog):
+    _note_once.cache_clear()
+    Options.parse(vad_filter=False, vad_parameters={"max_speech_duration_s": 10})
+    assert not caplog.text
+    Options.parse(mode="sequential", vad_parameters={"threshold": 0.3})
+    assert "without vad_filter" in caplog.text
 
 
 def test_without_the_filter_all_audio_reaches_the_model(run):

@@ -9,11 +9,9 @@ import torch
 from tests.transcription.material import clip, join, silence
 from tests.transcription.scripted import ScriptedEngine
 from whisper_gpu.audio import SAMPLE_RATE
+from whisper_gpu.transcription import voice
 from whisper_gpu.transcription.excerpt import as_chunks
 from whisper_gpu.transcription.voice import Listener
-
-# Loud throughout, so that the listener raises nothing.
-HUM = 0.15 * np.sin(np.arange(20 * SAMPLE_RATE, dtype=np.float32) / 50)
 
 
 def hear(engine, *recordings, block=10**6):
@@ -35,9 +33,9 @@ def engine(tiny_checkpoint, device):
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit")
 @pytest.mark.parametrize("block", [37, 10**6])
-def test_matches_sileros_own_model(engine, block):
-    speech = join(2, silence(1), 5)
-    samples = speech + HUM[: len(speech)]
+def test_matches_sileros_own_model(engine, block, monkeypatch):
+    monkeypatch.setattr(voice, "_MAX_GAIN", 1.0)  # the stock model raises nothing
+    samples = join(2, silence(1), 5)
     folder = Path(importlib.util.find_spec("silero_vad").origin).parent
     stock = torch.jit.load(folder / "data" / "silero_vad.jit")
     expected = stock.audio_forward(torch.from_numpy(samples)[None], SAMPLE_RATE)[0].numpy()
@@ -54,6 +52,6 @@ def test_recordings_share_a_pass_and_do_not_affect_each_other(engine):
 
 
 def test_quiet_speech_is_heard_like_loud_speech(engine):
-    loud, quiet = (voice > 0.5 for voice in hear(engine, clip(4), clip(4) * 0.01))
+    loud, quiet = (heard > 0.5 for heard in hear(engine, clip(4), clip(4) * 0.01))
     assert loud.mean() > 0.7
     assert (loud == quiet).mean() > 0.97

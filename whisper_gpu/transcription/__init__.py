@@ -35,6 +35,11 @@ async def transcribe_recording(
         draft = Draft(recording, given_language(engine, options), on_segment, on_progress)
         run = ParallelRun if options.mode == "parallel" else SequentialRun
         await run(engine, recording, options, draft).run()
+        end = recording.seconds_read
+        if late := [start for start in options.clip_timestamps[::2] if start >= end]:
+            draft.warnings.append(
+                f"clip_timestamps starts a clip at {late[0]:g} s, but the audio ends at {end:.1f} s"
+            )
         return draft.finish(engine.name)
 
 

@@ -1,31 +1,33 @@
-"""Raising a quiet speaker, whom the model takes for background beside a loud one."""
+"""Raising quiet speech: the model hears it less well, and skips it beside a loud speaker."""
 
 import numpy as np
 
 from whisper_gpu.transcription.excerpt import Excerpt, n_chunks, runs
 from whisper_gpu.transcription.voice import levels
 
-# Shares of the level of the excerpt's loudest chunk of speech.
-_QUIET = 0.2  # -14 dB; one speaker's phrases seldom differ by as much
-_RAISED_TO = 0.5
-_MAX_GAIN = 100.0
+# A phrase's level is the root mean square of its loudest chunk.
+_USUAL_LEVEL = 0.25  # of speech whose peaks come near full scale
+_QUIET_EXCERPT = 0.5  # times the usual level
+_QUIET_PHRASE = 0.2  # times the loudest one: -14 dB, by which one speaker's phrases seldom differ
+_RAISED_PHRASE = 0.5  # likewise
+_FAINTEST = 1e-4  # anything fainter is not raised further
 _SHORTEST_PHRASE = n_chunks(0.5)  # less may be a breath or a click
 
 
 def levelled(excerpt: Excerpt) -> Excerpt:
-    """The excerpt with its quiet phrases louder. The gain changes only across pauses."""
-    phrases = runs(excerpt.speaking)
-    if len(phrases) < 2:
+    """The excerpt with its quiet speech louder. The gain changes only across pauses."""
+    if not (phrases := runs(excerpt.speaking)):
         return excerpt
-    level = levels(excerpt.chunks)
+    level = levels(excerpt.chunks).clip(min=_FAINTEST)
     peaks = np.array([level[first:stop].max() for first, stop in phrases])
-    shares = (peaks / (peaks.max() + 1e-9)).clip(min=_RAISED_TO / _MAX_GAIN)
-    is_quiet = (shares < _QUIET) & (np.diff(phrases)[:, 0] >= _SHORTEST_PHRASE)
-    if not is_quiet.any():
+    loudest = peaks.max()
+    overall = _USUAL_LEVEL / loudest if loudest < _QUIET_EXCERPT * _USUAL_LEVEL else 1.0
+    is_quiet = (peaks < _QUIET_PHRASE * loudest) & (np.diff(phrases)[:, 0] >= _SHORTEST_PHRASE)
+    if overall == 1 and not is_quiet.any():
         return excerpt
-    log_gains = np.log(np.where(is_quiet, _RAISED_TO / shares, 1.0)).repeat(2)
+    log_gains = np.log(np.where(is_quiet, _RAISED_PHRASE * loudest / peaks, 1.0)).repeat(2)
     edges = np.subtract(phrases, (0, 1)).ravel()
-    gains = np.exp(np.interp(np.arange(len(excerpt)), edges, log_gains))
-    # A loud sound that is not speech may lie in the pause beside a quiet phrase.
-    gains = np.minimum(gains, (peaks.max() / (level + 1e-9)).clip(min=1))
+    gains = overall * np.exp(np.interp(np.arange(len(excerpt)), edges, log_gains))
+    # A loud sound that is not speech may lie in a pause.
+    gains = np.minimum(gains, (overall * loudest / level).clip(min=1))
     return Excerpt(excerpt.chunks * gains.astype(np.float32)[:, None], excerpt.facts)

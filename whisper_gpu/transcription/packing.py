@@ -8,6 +8,7 @@ from whisper_gpu.audio import N_SAMPLES, SAMPLE_RATE
 from whisper_gpu.audio.vad import CHUNK
 from whisper_gpu.options import Options, VadOptions
 from whisper_gpu.transcription.excerpt import CHUNK_SECONDS, Excerpt, n_chunks, runs
+from whisper_gpu.transcription.levelling import levelled
 from whisper_gpu.transcription.voice import levels
 
 # A cut's score is the share of silence around it, so it favours the long pauses that end
@@ -17,6 +18,12 @@ _AT_CUT = np.full(3, 1 / 3)
 _LOUDNESS_WEIGHT = 0.2
 _DISTANCE_WEIGHT = 0.02  # for each second away from the preferred place
 _SHORTEST_REST = n_chunks(3.0)  # a window with less gives the model too little context
+# Under music, or over a bad line, the detector doubts whole phrases. Near speech they are kept.
+_NEAR_SPEECH = n_chunks(4.0)
+_DOUBT = 0.4  # how far below the threshold a probability still leaves doubt
+_LEAST_DOUBT = 0.05
+_BLIP = n_chunks(0.25)  # a breath or a knock passes the threshold briefly, and not by much
+_CLEAR = 0.6  # of the way from the threshold to certainty
 
 
 class Packer:
@@ -38,7 +45,7 @@ class Packer:
         if self._gate:
             heard = self._gate.add(heard, last=last)
         self._pending += _inside_clips(heard, self._options.clip_timestamps)
-        return [e for e in self._windows(last) if not self._gate or e.speaking.any()]
+        return [levelled(e) for e in self._windows(last) if not self._gate or e.speaking.any()]
 
     def _speaking(self, voice: np.ndarray) -> np.ndarray:
         """Between the two thresholds, a chunk takes after the one before it."""
@@ -78,18 +85,34 @@ class _Gate:
         self._shortest_pause = n_chunks(vad.min_silence_duration_ms / 1000)
         self._shortest_speech = n_chunks(vad.min_speech_duration_ms / 1000)
         self._padding = math.ceil(vad.speech_pad_ms / 1000 / CHUNK_SECONDS)
-        self._reach = 2 * self._shortest_pause + self._shortest_speech + self._padding + 1
-        self._before = np.empty(0, bool)  # who was speaking before the held chunks
+        low = vad.neg_threshold
+        self._doubtful = max(vad.threshold - _DOUBT, _LEAST_DOUBT) if low is None else low
+        self._clear = vad.threshold + _CLEAR * (1 - vad.threshold)
+        self._reach = 2 * (self._shortest_pause + self._shortest_speech) + self._padding + 1
+        self._reach += _NEAR_SPEECH + _BLIP
+        self._before = Excerpt.empty().facts  # of the chunks before the held ones
         self._held = Excerpt.empty()
 
     def add(self, heard: Excerpt, *, last: bool) -> Excerpt:
         held = self._held + heard
-        speaking = np.concatenate([self._before, held.speaking])
+        facts = np.concatenate([self._before, held.facts])
         first = len(self._before)
         n_settled = len(held) if last else max(len(held) - self._reach, 0)
-        self._before = speaking[: first + n_settled][-self._reach :]
+        self._before = facts[: first + n_settled][-self._reach :]
         self._held = held[n_settled:]
-        return held[:n_settled][self._kept(speaking)[first : first + n_settled]]
+        kept = self._kept(self._with_doubtful(facts["speaking"], facts["voice"]))
+        return held[:n_settled][kept[first : first + n_settled]]
+
+    def _with_doubtful(self, speaking: np.ndarray, voice: np.ndarray) -> np.ndarray:
+        """Speech, with doubtful sounds and blips counted only where they lie near it."""
+        sure, near = np.zeros_like(speaking), np.zeros_like(speaking)
+        for start, stop in runs(speaking):
+            if stop - start >= _BLIP or voice[start:stop].max() >= self._clear:
+                sure[start:stop] = True
+                if stop - start >= self._shortest_speech:
+                    near[max(start - _NEAR_SPEECH, 0) : stop + _NEAR_SPEECH] = True
+        widened: np.ndarray = sure | (near & (speaking | (voice >= self._doubtful)))
+        return widened
 
     def _kept(self, speaking: np.ndarray) -> np.ndarray:
         bridged = speaking.copy()

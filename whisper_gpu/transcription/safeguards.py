@@ -13,7 +13,6 @@ from whisper_gpu.transcription.decoding import Attempt, Decoder, text_tokens
 from whisper_gpu.transcription.excerpt import Excerpt
 from whisper_gpu.transcription.hallucinations import odd_in_silence
 from whisper_gpu.transcription.language import URGENT
-from whisper_gpu.transcription.levelling import levelled
 from whisper_gpu.transcription.loops import is_looping
 from whisper_gpu.transcription.packing import halves
 from whisper_gpu.transcription.phrasing import trim_to_speech
@@ -56,7 +55,7 @@ class ExcerptTranscriber:
         self, excerpt: Excerpt, language: Language, *, is_first: bool = False, passes: int = 1
     ) -> Outcome:
         """Decode the excerpt, and then, each in a window of its own, the parts that were missed."""
-        mel = functools.partial(window_mel, self._engine, levelled(excerpt))
+        mel = functools.partial(window_mel, self._engine, excerpt)
         priority = URGENT if passes > 1 else 0
         async with self._engine.window(
             mel, max_width=self._decoder.max_width, priority=priority

@@ -15,10 +15,10 @@ from whisper_gpu.engine import Engine
 
 _PASS_CHUNKS = 8192  # padding included; about 100 MB of activations
 
-# Silero misses a quarter of the speech at -40 dB, so quiet passages are raised for it.
-_TARGET_LEVEL = 0.1  # root mean square of the loudest chunk nearby
+# Silero misses much of a quiet voice, most of all over a telephone, so it hears all at full level.
+_TARGET_LEVEL = 0.3  # root mean square of the loudest chunk nearby
 _LEVEL_REACH = 31  # chunks on either side: 1 s
-_MAX_GAIN = 100.0
+_MAX_GAIN = 300.0
 
 
 class Listener:
