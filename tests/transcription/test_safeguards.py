@@ -103,7 +103,10 @@ def test_a_short_tail_is_finished_in_the_window_that_heard_the_rest(run):
     assert engine.searches[1].prompt[3:] == (engine.tokenizer.no_timestamps, *said)
 
 
-@pytest.mark.parametrize("script", [with_tail("."), with_tail(" cut" * 40, ending="abandoned")])
+@pytest.mark.parametrize(
+    "script",
+    [with_tail("."), with_tail(" cut" * 9, logprob=-3), with_tail(" cut" * 40, ending="abandoned")],
+)
 def test_a_tail_that_the_window_cannot_finish_gets_its_own(run, script):
     transcript, _ = run(script)
     assert again(transcript) == (9.4, 12.4) and "cut" not in transcript.text

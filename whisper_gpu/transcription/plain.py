@@ -11,12 +11,14 @@ from whisper_gpu.engine.window import Alignment
 from whisper_gpu.options import Options
 from whisper_gpu.results import Segment
 from whisper_gpu.tokenizer import Tokenizer
-from whisper_gpu.transcription.coverage import TOLERATED
 from whisper_gpu.transcription.decoding import TIMESTAMP_SECONDS, Decoder, text_tokens
 from whisper_gpu.transcription.excerpt import CHUNK_SECONDS, Excerpt
 from whisper_gpu.transcription.phrasing import phrases
 from whisper_gpu.transcription.segments import make_segments
 
+# A gap of eight tokens nearly always exceeds this, and so may a long "um" that the model leaves out.
+# A false alarm costs only a second decoding.
+_TOLERATED = 0.8  # seconds of speech beyond what a run of tokens takes when spoken slowly
 _SLOW = 1.5  # times the window's mean seconds for a byte of text
 _SLOWEST_BYTE = 0.1  # seconds; the mean is too high when much was skipped
 _DIGIT_BYTES = 4  # a digit takes about as long to say as this many letters
@@ -57,7 +59,7 @@ class PlainReader:
         sot_sequence = tokenizer.sot_sequence(language, self._options.task)
         alignment = await window.align(sot_sequence, text, excerpt.n_frames)
         times = [frame * TIMESTAMP_SECONDS for frame in alignment.starts]
-        if _unexplained_speech(tokenizer, excerpt, text, times) > TOLERATED:
+        if _unexplained_speech(tokenizer, excerpt, text, times) > _TOLERATED:
             return None
         spans = phrases(tokenizer, excerpt, text, times)
         return make_segments(tokenizer, attempt, excerpt.seek, spans), alignment
@@ -66,10 +68,7 @@ class PlainReader:
 def _unexplained_speech(
     tokenizer: Tokenizer, excerpt: Excerpt, text: list[int], times: list[float]
 ) -> float:
-    """The most seconds by which the speech under any run of tokens outlasts their text.
-
-    A gap of eight tokens nearly always gives more than a second, and a hesitation seldom does.
-    """
+    """The most seconds by which the speech under any run of tokens outlasts their text."""
     pieces = (tokenizer.to_bytes((token,)) for token in text)
     sizes = [len(piece) * (_DIGIT_BYTES if piece.strip().isdigit() else 1) for piece in pieces]
     written = np.cumsum([0, *sizes, 0])

@@ -155,7 +155,7 @@ class ExcerptTranscriber:
         tokens = text_tokens(tokenizer, attempt.hypothesis.tokens)
         span = excerpt.duration - tail.duration, excerpt.duration, tokens
         segments = make_segments(tokenizer, attempt, excerpt.seek, [span])
-        if any(map(str.isalnum, segments[0].text)):
+        if any(map(str.isalnum, segments[0].text)) and not self._decoder.is_unsure(attempt):
             return None if is_sparse(tokenizer, excerpt, segments[0]) else segments
         return [] if tail.speech_seconds() <= TOLERATED else None
 
