@@ -1,7 +1,11 @@
 """The default mode with the real model, on the kinds of recording that trouble Whisper."""
 
+import json
+
 import jiwer
 import pytest
+import soundfile
+import webvtt
 from whisper.normalizers import EnglishTextNormalizer
 
 from benchmarks.degrade import music, noise
@@ -16,6 +20,9 @@ from tests.transcription.material import (
 )
 from whisper_gpu.audio import SAMPLE_RATE
 from whisper_gpu.errors import AudioError
+from whisper_gpu.formats.cues import lay_out
+from whisper_gpu.formats.layout import Layout
+from whisper_gpu_cli.main import main
 
 # Words that tiny hears in each clip, whatever surrounds it.
 LANDMARKS = {1: "consider", 2: "young", 3: "selfish", 4: "respectable", 5: "himself"}
@@ -62,6 +69,13 @@ def test_no_speech_gives_no_text(transcribe, make):
     assert (transcript.text, transcript.segments, transcript.language) == ("", [], None)
 
 
+def test_no_speech_is_not_an_error_for_the_command(tmp_path):
+    soundfile.write(tmp_path / "a.wav", silence(5), SAMPLE_RATE)
+    assert main([str(tmp_path / "a.wav"), "--model", "tiny", "-o", str(tmp_path)]) == 0
+    assert json.loads((tmp_path / "a.json").read_bytes())["segments"] == []
+    assert (tmp_path / "a.srt").read_text() == "" and not list(webvtt.read(tmp_path / "a.vtt"))
+
+
 def test_silent_tail(transcribe):
     transcript = transcribe(join(2, silence(45)))
     assert words(transcript.text)[-2:] == ["young", "man"]
@@ -76,6 +90,8 @@ def test_nothing_lies_in_a_pause(transcribe, options):
     after = "".join(s.text for s in transcript.segments if s.start > end)
     assert before + after == transcript.text
     assert words(before)[-1].endswith("disposed") and words(after)[:2] == ["had", "he"]
+    cues = lay_out(transcript, Layout())
+    assert cues and all(cue.end / 1000 < start or cue.start / 1000 > end for cue in cues)
 
 
 @pytest.mark.parametrize("decibels", [-12, -20, -30, -45])

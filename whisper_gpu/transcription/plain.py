@@ -16,7 +16,7 @@ from whisper_gpu.transcription.excerpt import CHUNK_SECONDS, Excerpt
 from whisper_gpu.transcription.phrasing import phrases
 from whisper_gpu.transcription.segments import make_segments
 
-# A gap of eight tokens nearly always exceeds this, and so may a long "um" that the model leaves out.
+# A gap of eight tokens nearly always exceeds this, as may a long "um" that the model leaves out.
 # A false alarm costs only a second decoding.
 _TOLERATED = 0.8  # seconds of speech beyond what a run of tokens takes when spoken slowly
 _SLOW = 1.5  # times the window's mean seconds for a byte of text
