@@ -1,7 +1,6 @@
 """The loop that keeps the device busy: encode what has arrived, prefill it, and step everything."""
 
 import asyncio
-import itertools
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -24,9 +23,9 @@ from .runner import Runner
 from .scheduler import Scheduler
 from .transfers import Transfers
 
-STEPS_PER_LOOK = 4  # on a GPU: steps between two copies of the rows to the host
+FEWEST_STEPS, MOST_STEPS = 4, 32  # on a GPU, between two copies of the rows to the host
 SETTLING_TURNS = 3  # of the event loop: a reply reaches its caller, who makes the next request
-LOOKS_PER_ALIGNMENT = 8  # windows end a few at a time, and a pass for each few would cost too much
+STEPS_PER_ALIGNMENT = 32  # windows end a few at a time, and a pass for each few would cost too much
 
 R = TypeVar("R", bound=Request)
 
@@ -52,7 +51,8 @@ class Batcher:
         self._running: dict[Job, Running] = {}
         self._looks: deque[tuple[list[Job], asyncio.Future[np.ndarray]]] = deque()
         self._changed = asyncio.Event()
-        self._turns = itertools.count()
+        self._steps_per_look = FEWEST_STEPS if self._on_gpu else 1
+        self._steps_unaligned = 0
 
     def open(self, slot: Slot) -> None:
         self._scheduler.queue_slot(slot)
@@ -103,9 +103,11 @@ class Batcher:
 
     def _prefill(self) -> None:
         jobs, self._admitted = _awaited(self._admitted), []
-        if self._running and next(self._turns) % LOOKS_PER_ALIGNMENT:
+        if self._running and self._steps_unaligned < STEPS_PER_ALIGNMENT:
             self._admitted = [job for job in jobs if isinstance(job, Align)]
             jobs = [job for job in jobs if not isinstance(job, Align)]
+        else:
+            self._steps_unaligned = 0
         for kind, begin in ((Detect, self._detect), (Align, self._align), (Decode, self._decode)):
             limit = ALIGNED_TOKENS if kind is Align else self._prefill_tokens
             for group in _passes([job for job in jobs if type(job) is kind], limit):
@@ -168,8 +170,12 @@ class Batcher:
         if not jobs:
             return False
         running = [self._running[job] for job in jobs]
-        count = min(STEPS_PER_LOOK if self._on_gpu else 1, max(each.steps_left for each in running))
+        if self._looks:  # only on a GPU; if it has run dry, the host is too slow for so few steps
+            paced = self._steps_per_look * (2 if self._looks[-1][1].done() else 0.5)
+            self._steps_per_look = int(min(max(paced, FEWEST_STEPS), MOST_STEPS))
+        count = min(self._steps_per_look, max(each.steps_left for each in running))
         self._runner.step([each.member for each in running], count)
+        self._steps_unaligned += count
         for each in running:
             each.steps_left -= count
         used = 1 + max(job.rows[-1] for job in jobs)

@@ -92,7 +92,10 @@ class _Detector:
         lengths = np.array([len(request.chunks) for request in batch], np.int32)
         firsts = np.cumsum(lengths + 1) - (lengths + 1)
         rows = firsts[:, None] + np.minimum(np.arange(lengths.max()), lengths[:, None] - 1)
-        features = self._features(engine, batch)[engine.upload(rows)]
+        samples, gains = await asyncio.to_thread(_join, batch, engine.device)  # copies megabytes
+        samples = samples.to(engine.device, non_blocking=True).view(-1)
+        chunks = samples[CHUNK - CONTEXT :].unfold(0, CONTEXT + CHUNK, CHUNK)
+        features = self._network.features(chunks * engine.upload(gains))[engine.upload(rows)]
         states = torch.stack([request.state for request in batch])
         on_device = self._network.probabilities(features, engine.upload(lengths), states)
         probabilities = await engine.fetch(on_device)
@@ -100,14 +103,17 @@ class _Detector:
             if not request.answer.cancelled():
                 request.answer.set_result((row[: len(request.chunks)].copy(), state))
 
-    def _features(self, engine: Engine, batch: list[_Request]) -> Tensor:
-        """The requests' chunks end to end, with one unused row between two requests."""
-        samples = np.concatenate([part for r in batch for part in (r.previous, r.chunks)])
-        gains = np.concatenate([np.pad(_gains(r.chunks), (1, 0)) for r in batch])[1:, None]
-        chunks = (
-            engine.upload(samples).view(-1)[CHUNK - CONTEXT :].unfold(0, CONTEXT + CHUNK, CHUNK)
-        )
-        return self._network.features(chunks * engine.upload(gains))
+
+def _join(batch: list[_Request], device: torch.device) -> tuple[Tensor, np.ndarray]:
+    """The requests' chunks end to end, ready to upload, and a gain for each after the first.
+
+    One unused row lies between two requests.
+    """
+    parts = [part for request in batch for part in (request.previous, request.chunks)]
+    shape = (sum(map(len, parts)), CHUNK)
+    samples = torch.empty(shape, dtype=torch.float32, pin_memory=device.type == "cuda")
+    np.concatenate(parts, out=samples.numpy())
+    return samples, np.concatenate([np.pad(_gains(r.chunks), (1, 0)) for r in batch])[1:, None]
 
 
 _DETECTORS: weakref.WeakKeyDictionary[Engine, _Detector] = weakref.WeakKeyDictionary()
