@@ -121,7 +121,13 @@ def test_any_alignment_gives_whole_text_in_order(tiny_checkpoint, parts, lengths
 
 
 def test_words_give_up_the_pauses_beside_them():
-    words = [Word(" a", 0, 1.4, 1), Word(" b", 1.4, 2.6, 1), Word(" c", 2.6, 2.9, 1)]
+    words = [Word(" first", 0, 1.4, 1), Word(" next", 1.4, 2.6, 1), Word(" c", 2.6, 2.9, 1)]
     trim_to_speech(excerpt_of(1, 1, 1), words)
     edges = [time for word in words for time in (word.start, word.end)]
     assert edges == pytest.approx([0.9, 1.4, 1.4, 2.0, 2.6, 2.9], abs=0.03)
+
+
+def test_a_word_does_not_keep_a_hesitation_but_a_number_may_be_long():
+    words = [Word(" and", 0, 2, 1), Word(" 1851", 2, 3.8, 1)]
+    trim_to_speech(excerpt_of(0, 4), words)
+    assert [word.start for word in words] == pytest.approx([1.3, 2])

@@ -47,8 +47,10 @@ def test_recordings_share_a_pass_and_do_not_affect_each_other(engine):
     recordings = [clip(1), clip(2) * 0.01, clip(5)[:600]]
     together = hear(engine, *recordings)
     assert engine.n_fetches == 1
+    # On a GPU the LSTM rounds to float16, where sums in another order can differ by a last bit.
+    tolerance = 1e-3 if engine.device.type == "cuda" else 1e-4
     for samples, probabilities in zip(recordings, together, strict=True):
-        np.testing.assert_allclose(probabilities, hear(engine, samples)[0], atol=1e-4)
+        np.testing.assert_allclose(probabilities, hear(engine, samples)[0], atol=tolerance)
 
 
 def test_quiet_speech_is_heard_like_loud_speech(engine):

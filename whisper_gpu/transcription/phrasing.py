@@ -20,6 +20,8 @@ _LONG_PAUSE = 1.0  # ends a segment even inside a sentence
 _LONGEST_SEGMENT = 10.0
 _ONSET = 0.1  # the voice detector is about this late
 _SHORT_WORD = 0.2
+SLOWEST_BYTE = 0.1  # of text, when it is spoken slowly
+_LONGEST_WORD = 0.3  # beyond what its bytes take
 _WORDLESS_COST = 0.3  # for taking the first or last stretch of speech to hold no word
 
 _SENTENCE_END = re.compile(r"[.!?…。\uff01\uff1f؟।]\W*$")
@@ -75,12 +77,20 @@ def trim_to_speech(excerpt: Excerpt, words: list[Word]) -> None:
     pauses = _heard_pauses(excerpt)
     starts = [start for start, _ in pauses]
     for word in words:
-        index = bisect_right(starts, word.start) - 1
-        if index >= 0 and word.start + _ONSET < pauses[index][1] < word.end:
-            word.start = pauses[index][1] - _ONSET
         index = bisect_right(starts, word.end) - 1
         if index >= 0 and word.start + _SHORT_WORD < starts[index] < word.end <= pauses[index][1]:
             word.end = starts[index]
+        # A hesitation that the text leaves out goes to the word after it.
+        longest = _LONGEST_WORD + SLOWEST_BYTE * spoken_size(word.word.encode())
+        word.start = max(word.start, word.end - longest)
+        index = bisect_right(starts, word.start) - 1
+        if index >= 0 and word.start + _ONSET < pauses[index][1] < word.end:
+            word.start = pauses[index][1] - _ONSET
+
+
+def spoken_size(text: bytes) -> int:
+    """The length of some text, with a digit as four letters, which take about as long to say."""
+    return len(text) + 3 * (len(text) - len(text.translate(None, b"0123456789")))
 
 
 def _heard_pauses(excerpt: Excerpt) -> list[Pause]:

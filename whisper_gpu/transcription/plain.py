@@ -13,15 +13,13 @@ from whisper_gpu.results import Segment
 from whisper_gpu.tokenizer import Tokenizer
 from whisper_gpu.transcription.decoding import TIMESTAMP_SECONDS, Decoder, text_tokens
 from whisper_gpu.transcription.excerpt import CHUNK_SECONDS, Excerpt
-from whisper_gpu.transcription.phrasing import phrases
+from whisper_gpu.transcription.phrasing import SLOWEST_BYTE, phrases, spoken_size
 from whisper_gpu.transcription.segments import make_segments
 
 # A gap of eight tokens nearly always exceeds this, as may a long "um" that the model leaves out.
 # A false alarm costs only a second decoding.
 _TOLERATED = 0.8  # seconds of speech beyond what a run of tokens takes when spoken slowly
 _SLOW = 1.5  # times the window's mean seconds for a byte of text
-_SLOWEST_BYTE = 0.1  # seconds; the mean is too high when much was skipped
-_DIGIT_BYTES = 4  # a digit takes about as long to say as this many letters
 
 
 class PlainReader:
@@ -69,10 +67,9 @@ def _unexplained_speech(
     tokenizer: Tokenizer, excerpt: Excerpt, text: list[int], times: list[float]
 ) -> float:
     """The most seconds by which the speech under any run of tokens outlasts their text."""
-    pieces = (tokenizer.to_bytes((token,)) for token in text)
-    sizes = [len(piece) * (_DIGIT_BYTES if piece.strip().isdigit() else 1) for piece in pieces]
-    written = np.cumsum([0, *sizes, 0])
+    written = np.cumsum([0, *(spoken_size(tokenizer.to_bytes((token,))) for token in text), 0])
     edges = np.round(np.array([0, *times[1:], np.inf]) / CHUNK_SECONDS).clip(max=len(excerpt))
     spoken = np.cumsum(np.append(0, excerpt.speaking))[edges.astype(int)] * CHUNK_SECONDS
-    surplus = spoken - written * min(_SLOW * spoken[-1] / written[-1], _SLOWEST_BYTE)
+    # The mean is too high when much was skipped, hence the fixed bound.
+    surplus = spoken - written * min(_SLOW * spoken[-1] / written[-1], SLOWEST_BYTE)
     return float((surplus - np.minimum.accumulate(surplus)).max())
