@@ -11,9 +11,16 @@ from whisper_gpu.transcription.excerpt import CHUNK_SECONDS, Excerpt, n_chunks, 
 from whisper_gpu.transcription.levelling import levelled
 from whisper_gpu.transcription.voice import levels
 
+
+def _triangle(seconds: float, size: int) -> np.ndarray:
+    weights = np.bartlett(n_chunks(seconds) | 1)
+    return np.pad(weights / weights.sum(), (size - len(weights)) // 2)
+
+
 # A cut's score is the share of silence around it, so it favours the long pauses that end
-# sentences. The smaller terms decide between equal pauses, and where there is no pause at all.
-_AROUND_CUT = np.bartlett(n_chunks(1.0) | 1) / np.bartlett(n_chunks(1.0) | 1).sum()
+# sentences. The wider triangle tells long pauses apart; alone, it would cut through a short word
+# between two. The smaller terms decide between equal pauses, and where there is no pause at all.
+_AROUND_CUT = np.mean([_triangle(seconds, n_chunks(2.0) | 1) for seconds in (1.0, 2.0)], axis=0)
 _AT_CUT = np.full(3, 1 / 3)
 _LOUDNESS_WEIGHT = 0.2
 _DISTANCE_WEIGHT = 0.02  # for each second away from the preferred place
