@@ -82,6 +82,18 @@ def test_a_hopeless_search_is_abandoned(engine, mels, search, changes):
     assert (result.ending, len(result.tokens)) == ("abandoned", WATCH_INTERVAL)
 
 
+def test_an_alignment_is_the_same_without_probabilities(engine, mels, search):
+    text = engine.tokenizer.encode(" He was not an ill-disposed young man.")
+
+    async def align(scored):
+        async with engine.window(lambda: engine.upload(mels[1])) as window:
+            return await window.align(search.prompt, text, 299, with_probabilities=scored)
+
+    [full], [bare] = run(engine, align(True)), run(engine, align(False))
+    assert (bare.starts, bare.probabilities) == (full.starts, [])
+    assert len(full.probabilities) == len(text) == len(full.starts) - 1
+
+
 def test_an_error_reaches_only_its_own_caller(engine, mels, search):
     short = replace(search, max_tokens=3)
     broken, overlong, unreadable, [good] = run(

@@ -38,7 +38,7 @@ def load_model(
         in_memory: openai-whisper's. The weights are always read into memory while loading.
         compute_type: "float16", the default on a GPU, or "float32".
         batch_size: The most 30 s windows to work on at once. By default, as many as fit, up to
-            128 on a GPU and 16 on a CPU.
+            128 on a GPU and 32 on a CPU.
         max_memory: A cap on device memory, weights included: bytes, or text such as "4GB".
     """
     if not isinstance(name, str | os.PathLike | None):

@@ -133,9 +133,9 @@ class Batcher:
         aligns = [job for job in jobs if isinstance(job, Align)]
         searches = [job.search for job in aligns]
         skipped, frames = [job.skipped for job in aligns], [job.frames for job in aligns]
-        starts, probabilities = map(
-            self._fetch, self._runner.align(members, searches, skipped, frames)
-        )
+        scored = any(job.wants_probabilities for job in aligns)
+        aligned = self._runner.align(members, searches, skipped, frames, scored=scored)
+        starts, probabilities = map(self._fetch, aligned)
         first_start = first_query = 0
         for job in aligns:
             job.answer((starts, first_start, probabilities, first_query + job.skipped))

@@ -11,7 +11,7 @@ from ..model.config import ModelConfig
 from ..search.request import MAX_WIDTH
 
 GPU_WINDOWS = 128  # past this a step is all cross-attention, and a larger batch gains nothing
-CPU_WINDOWS = 16
+CPU_WINDOWS = 32
 CPU_CACHE_BYTES = 2 << 30
 ENCODER_WINDOWS = 64  # in one pass; enough to hide the last, partial wave of tiles
 ALIGNED_TOKENS = 4096  # in one pass

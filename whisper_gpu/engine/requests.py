@@ -61,3 +61,4 @@ class Align(Job):
 
     skipped: int  # tokens before `notimestamps`
     frames: int  # encoder frames of real audio
+    wants_probabilities: bool

@@ -92,10 +92,12 @@ class Runner:
         searches: Sequence[Search],
         skipped: Sequence[int],
         frames: Sequence[int],
+        *,
+        scored: bool,
     ) -> tuple[Tensor, Tensor]:
         following = np.roll(np.concatenate([search.prompt for search in searches]), -1)
         batch = self.prefill_batch(members, searches)
-        return self._aligner(batch, self._upload(following), skipped, frames)
+        return self._aligner(batch, self._upload(following) if scored else None, skipped, frames)
 
     def step(self, members: Sequence[Member], count: int) -> None:
         """Advance every live row of `members` by `count` tokens."""

@@ -15,7 +15,7 @@ from .requests import Align, Decode, Detect, Slot
 @dataclass(frozen=True)
 class Alignment:
     starts: list[int]  # the 20 ms frame where each text token starts, then where end-of-text does
-    probabilities: list[float]  # of each text token
+    probabilities: list[float]  # of each text token; empty unless they were asked for
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,12 @@ class Window:
         return dict(zip(self._tokenizer.languages, probabilities, strict=True))
 
     async def align(
-        self, sot_sequence: Sequence[int], text_tokens: Sequence[int], n_frames: int
+        self,
+        sot_sequence: Sequence[int],
+        text_tokens: Sequence[int],
+        n_frames: int,
+        *,
+        with_probabilities: bool = True,
     ) -> Alignment:
         """`n_frames` counts the log-mel frames that hold real audio."""
         prompt = (*sot_sequence, self._tokenizer.no_timestamps, *text_tokens, self._tokenizer.eot)
@@ -53,11 +58,13 @@ class Window:
             search=Search(prompt=prompt),
             skipped=len(sot_sequence),
             frames=max(1, n_frames // 2),
+            wants_probabilities=with_probabilities,
         )
         starts, first_start, probabilities, first_token = await self._batcher.run(job)
+        n_scored = len(text_tokens) if with_probabilities else 0
         return Alignment(
             (await asyncio.shield(starts))[first_start:][: len(text_tokens) + 1].tolist(),
-            (await asyncio.shield(probabilities))[first_token:][: len(text_tokens)].tolist(),
+            (await asyncio.shield(probabilities))[first_token:][:n_scored].tolist(),
         )
 
     def _check_fits(self, prompt: Sequence[int]) -> None:

@@ -22,12 +22,13 @@ class Aligner:
         self._eot = eot
 
     def __call__(
-        self, batch: Batch, following: Tensor, skipped: Sequence[int], frames: Sequence[int]
+        self, batch: Batch, following: Tensor | None, skipped: Sequence[int], frames: Sequence[int]
     ) -> tuple[Tensor, Tensor]:
         """Prefill members whose prompts are: `skipped` tokens, `notimestamps`, text, end-of-text.
 
         Returns the frame where each member's text tokens and end-of-text start, end to end, and
-        for each query the probability of its `following` token among the text tokens.
+        for each query the probability of its `following` token among the text tokens; without
+        those tokens, no probabilities.
         """
         watched: list[Tensor] = []
 
@@ -38,6 +39,8 @@ class Aligner:
         x = self._decoder(batch, watch)
         q = torch.stack(watched).float() / math.sqrt(HEAD_SIZE)  # (heads, queries, 64)
         starts = self._decoder.ops.warp_time(self._weights(q, batch, skipped, frames))
+        if following is None:
+            return starts, q.new_empty(0)
         blocks = zip(x.split(LOGIT_ROWS), following.split(LOGIT_ROWS), strict=True)
         return starts, torch.cat([self._probabilities(*block) for block in blocks])
 
