@@ -23,7 +23,7 @@ from .runner import Runner
 from .scheduler import Scheduler
 from .transfers import Transfers
 
-FEWEST_STEPS, MOST_STEPS = 4, 32  # on a GPU, between two copies of the rows to the host
+STEPS_PER_LOOK = 4  # on a GPU: steps between two copies of the rows to the host
 SETTLING_TURNS = 3  # of the event loop: a reply reaches its caller, who makes the next request
 STEPS_PER_ALIGNMENT = 32  # windows end a few at a time, and a pass for each few would cost too much
 
@@ -51,7 +51,6 @@ class Batcher:
         self._running: dict[Job, Running] = {}
         self._looks: deque[tuple[list[Job], asyncio.Future[np.ndarray]]] = deque()
         self._changed = asyncio.Event()
-        self._steps_per_look = FEWEST_STEPS if self._on_gpu else 1
         self._steps_unaligned = 0
 
     def open(self, slot: Slot) -> None:
@@ -170,10 +169,7 @@ class Batcher:
         if not jobs:
             return False
         running = [self._running[job] for job in jobs]
-        if self._looks:  # only on a GPU; if it has run dry, the host is too slow for so few steps
-            paced = self._steps_per_look * (2 if self._looks[-1][1].done() else 0.5)
-            self._steps_per_look = int(min(max(paced, FEWEST_STEPS), MOST_STEPS))
-        count = min(self._steps_per_look, max(each.steps_left for each in running))
+        count = min(STEPS_PER_LOOK if self._on_gpu else 1, max(each.steps_left for each in running))
         self._runner.step([each.member for each in running], count)
         self._steps_unaligned += count
         for each in running:
