@@ -65,12 +65,12 @@ class ScriptedWindow:
     async def language_probs(self):
         return dict.fromkeys(self.engine.tokenizer.languages, 0.0) | self.engine.detect(self)
 
-    async def align(self, sot_sequence, tokens, n_frames):
+    async def align(self, sot_sequence, tokens, n_frames, *, with_probabilities=True):
         if self.engine.align:
             starts = [round(50 * time) for time in self.engine.align(tokens)]
         else:
             starts = [i * (n_frames // 2) // len(tokens) for i in range(len(tokens) + 1)]
-        return Alignment(starts, [0.9] * len(tokens))
+        return Alignment(starts, [0.9] * len(tokens) if with_probabilities else [])
 
     def says(self, *parts, logprob=-0.2, no_speech=0.0, ending="end_of_text"):
         """Each part is text, a list of tokens, or the seconds of a timestamp."""

@@ -112,6 +112,16 @@ def test_a_tail_that_the_window_cannot_finish_gets_its_own(run, script):
     assert again(transcript) == (9.4, 12.4) and "cut" not in transcript.text
 
 
+def test_a_title_that_swallows_the_speech_after_it_is_cut_off_from_it(run):
+    def decode(window, search):
+        if window.seconds > 4:
+            return window.says(0, " Title.", window.seconds)
+        return window.says_throughout(" again")
+
+    transcript, _ = run(decode, join(1, 2, 3, 4, 5))
+    assert "Title" not in transcript.text and again(transcript) == (0, transcript.duration)
+
+
 def test_slow_speech_is_kept(run):
     transcript, engine = run(lambda window, _: window.says(0, " Slowly.", window.seconds))
     assert transcript.text == " Slowly." * 4 and len(engine.windows) == 7

@@ -55,7 +55,10 @@ class PlainReader:
         ):
             return None
         sot_sequence = tokenizer.sot_sequence(language, self._options.task)
-        alignment = await window.align(sot_sequence, text, excerpt.n_frames)
+        for_words = self._options.word_timestamps or self._options.subtitle_timing
+        alignment = await window.align(
+            sot_sequence, text, excerpt.n_frames, with_probabilities=for_words
+        )
         times = [frame * TIMESTAMP_SECONDS for frame in alignment.starts]
         if _unexplained_speech(tokenizer, excerpt, text, times) > _TOLERATED:
             return None

@@ -27,7 +27,6 @@ from whisper_gpu.transcription.words import fit_segments_to_words, time_words
 Language = str | Callable[[Window], Awaitable[str]]
 
 _MOST_PASSES = 8  # over any moment of audio; dense scripts fill the token limit in 5 s
-_SPARSE_PASSES = 2  # text that is still sparse after these is taken for slow speech
 _LONGEST_TAIL = 5.0  # seconds; alone in a window, so little is misheard or gives made-up text
 _SHORTEST_TO_HALVE = 4.0  # seconds
 _CLEAR_SPEECH = 2.0  # seconds; with this much, the model's no-speech verdict is overruled
@@ -135,7 +134,7 @@ class ExcerptTranscriber:
         if can_halve and self._has_loop(attempt):
             return [], halves(excerpt)
         reading = read_attempt(self._tokenizer, attempt, excerpt, keep_unfinished=not can_halve)
-        if can_halve and passes <= _SPARSE_PASSES:
+        if can_halve:  # in a shorter excerpt, sparse text is taken for slow speech
             full = [s for s in reading.segments if not is_sparse(self._tokenizer, excerpt, s)]
             reading = replace(reading, segments=full)
         missed = uncovered(excerpt, reading, keep_all_audio=not self._options.vad_filter)

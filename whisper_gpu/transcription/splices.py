@@ -27,7 +27,7 @@ async def split_at_splices(
         return segments
     texts = [text_tokens(tokenizer, segment.tokens) for segment in segments]
     tokens = [token for text in texts for token in text]
-    alignment = await window.align(sot_sequence, tokens, excerpt.n_frames)
+    alignment = await window.align(sot_sequence, tokens, excerpt.n_frames, with_probabilities=False)
     times = [frame * TIMESTAMP_SECONDS for frame in alignment.starts]
     firsts = accumulate(map(len, texts), initial=0)
     parts = []
