@@ -34,16 +34,15 @@ def allowed_tokens(tokens, query, row, position, queries, rows, VOCABULARY: tl.c
     sampled = position + 1 - tl.load(queries.prompt_length + query)
     banned = tl.load(queries.banned + query).to(tl.pointer_type(tl.int8))
     allowed = tl.load(banned + tokens, tokens < VOCABULARY.size, 1) == 0
-    is_blank = (tokens == VOCABULARY.blank) | (tokens == VOCABULARY.eot)
-    allowed &= ~(is_blank & (sampled == 0) & (tl.load(queries.suppress_blank + query) != 0))
+    if (sampled == 0) & (tl.load(queries.suppress_blank + query) != 0):
+        allowed &= (tokens != VOCABULARY.blank) & (tokens != VOCABULARY.eot)
 
     last_timestamp = tl.load(rows.last_timestamp + row)
+    last_token = tl.load(rows.tokens + row + position)
     if tl.load(queries.timestamps + query) != 0:
         if sampled == 0:
             allowed &= (tokens >= BEGIN) & (tokens <= tl.load(queries.max_first_timestamp + query))
-        elif (
-            tl.load(rows.tokens + row + position) < BEGIN
-        ):  # inside a segment, which must take time
+        elif last_token < BEGIN:  # inside a segment, which must take time
             allowed &= (tokens < BEGIN) | (tokens > last_timestamp)
         elif (sampled == 1) | (tl.load(rows.previous_token + row) >= BEGIN):  # one has just opened
             allowed &= tokens < BEGIN
@@ -89,7 +88,7 @@ def scan_logits_kernel(
     first = tl.where(is_timestamps, VOCABULARY.timestamp_begin, chunk * CHUNK)
     tokens = first + tl.arange(0, CHUNK)
     allowed = allowed_tokens(tokens, query, row, position, queries, rows, VOCABULARY)
-    allowed &= is_timestamps | (tokens < VOCABULARY.timestamp_begin)
+    allowed &= tokens < tl.where(is_timestamps, VOCABULARY.size, VOCABULARY.timestamp_begin)
     temperature = tl.load(queries.temperature + query).to(tl.int32).to(tl.float32, bitcast=True)
     beams = tl.load(queries.beams + query).to(tl.int32)
 

@@ -86,8 +86,9 @@ def self_attention_kernel(
         peak, mass, mixed = absorb(q, k, v, position - start, peak, mass, mixed)
 
     tl.store(out + query * STATE + head * HEAD_SIZE + columns, mixed / mass)
-    tl.store(keys + own + position * HEAD_SIZE + columns, own_k, keeps)
-    tl.store(values + own + position * HEAD_SIZE + columns, own_v, keeps)
+    if keeps:
+        tl.store(keys + own + position * HEAD_SIZE + columns, own_k)
+        tl.store(values + own + position * HEAD_SIZE + columns, own_v)
 
 
 def self_attention(gpu: Launcher, qkv: Tensor, batch: Batch, layer: int) -> Tensor:

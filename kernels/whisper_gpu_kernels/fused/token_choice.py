@@ -22,7 +22,8 @@ def normalizers(scan, at, present, is_timestamps, rule_applies):
     log_mass = peak + tl.log(tl.load(scan.mass + at, present, 0.0))
     best_other = tl.max(tl.where(is_timestamps, NEVER, peak), 1, keep_dims=True)
     all_timestamps = tl.max(tl.where(is_timestamps, log_mass, NEVER), 1, keep_dims=True)
-    allowed = present & (is_timestamps | ~(rule_applies & (all_timestamps > best_other)))
+    only_timestamps = tl.where(rule_applies, all_timestamps, NEVER) > best_other
+    allowed = present & (is_timestamps | ~only_timestamps)
     top = tl.maximum(best_other, all_timestamps)
     total = tl.sum(tl.where(allowed, tl.exp(log_mass - top), 0.0), 1)
     return allowed, tl.reshape(top, total.shape) + tl.log(total)
