@@ -186,8 +186,34 @@ def test_a_chunk_after_the_samples_is_not_sound(speech):
     np.testing.assert_array_equal(load_audio(save(speech) + chunk), speech)
 
 
-def test_a_tag_after_a_wav_is_not_sound(speech):
-    np.testing.assert_array_equal(load_audio(save(speech) + b"ID3" + b"\x55" * 9000), speech)
+@pytest.mark.parametrize("tag", [b"ID3", b"APETAGEX"])
+def test_a_tag_after_a_wav_is_not_sound(speech, tag):
+    np.testing.assert_array_equal(load_audio(save(speech) + tag + b"\x55" * 9000), speech)
+
+
+@pytest.mark.parametrize(
+    ("format", "size_error", "between"),
+    [
+        ("WAV", 8, b""),
+        ("WAV", -36, b""),
+        ("WAV", 0, b"ID3" + bytes(5000)),
+        ("RF64", 0, b""),
+        ("AIFF", 0, b""),
+    ],
+    ids=["too large", "too small", "tag", "RF64", "AIFF"],
+)
+def test_wavs_joined_carelessly(speech, format, size_error, between):
+    data = save(speech, format, "PCM_16")
+    size = (int.from_bytes(data[4:8], "little") + size_error).to_bytes(4, "little")
+    audio, warnings = read(data[:4] + size + data[8:] + between + data)
+    np.testing.assert_array_equal(audio, np.tile(speech, 2))
+    assert warnings == []
+
+
+def test_a_broken_second_wav_keeps_the_first(speech):
+    audio, warnings = read(save(speech) + save(speech)[:30])
+    np.testing.assert_array_equal(audio, speech)
+    assert any("damaged" in warning for warning in warnings)
 
 
 @pytest.mark.parametrize(

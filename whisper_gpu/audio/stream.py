@@ -13,6 +13,7 @@ from whisper_gpu.audio.constants import SAMPLE_RATE
 from whisper_gpu.audio.mixer import DAMAGED, Mixer
 from whisper_gpu.audio.ranges import Blocks, decode_ranges
 from whisper_gpu.audio.sources import AudioSource, EncodedFile, as_file, as_floats, as_frames
+from whisper_gpu.errors import AudioError
 
 if TYPE_CHECKING:
     from whisper_gpu.audio.ffmpeg import Container
@@ -82,8 +83,12 @@ class AudioStream:
         return container.blocks()
 
     def _read_parts(self, parts: Iterator[EncodedFile]) -> Blocks:
+        yield from self._open_file(next(parts))
         for part in parts:
-            yield from self._open_file(part)
+            try:
+                yield from self._open_file(part)
+            except AudioError:
+                self._mixer.warn(DAMAGED)
 
     def _open_container(self, file: EncodedFile) -> "Container":
         from whisper_gpu.audio.ffmpeg import Container  # PyAV is slow to import

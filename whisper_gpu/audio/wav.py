@@ -13,6 +13,9 @@ from whisper_gpu.audio.sources import EncodedFile
 _PLACEHOLDER_SIZE = 0x7F000000  # programs that write to a pipe declare about 2 or 4 GB
 _SLACK = 1024  # bytes by which careless writers miss a size
 _CHUNK_NAME = re.compile(rb"[A-Za-z0-9_ ]{4}")
+_WAV_HEADER = re.compile(rb"(?:RIFF|RF64)....WAVE|FORM....AIF[FC]", re.DOTALL)
+_TAGS = (b"ID3", b"APET")
+_LONGEST_TAG = 1 << 20  # bytes between two joined files; a tag may hold a picture
 _MOST_CHUNKS = 1000  # before the samples
 # Where each relative of WAV keeps its size, and how many bytes that size leaves out.
 _SIZE_FIELDS: dict[bytes, tuple[slice, Literal["little", "big"], int]] = {
@@ -25,11 +28,7 @@ _SIZE_FIELDS: dict[bytes, tuple[slice, Literal["little", "big"], int]] = {
 
 def is_cut_short(file: EncodedFile) -> bool:
     with file.open() as handle:
-        header = handle.read(28)
-    if header[:4] not in _SIZE_FIELDS:
-        return False
-    field, order, left_out = _SIZE_FIELDS[header[:4]]
-    declared = left_out + int.from_bytes(header[field], order)
+        declared = _declared_size(handle, 0)
     is_placeholder = _PLACEHOLDER_SIZE <= declared <= 2**32 + 8 or declared >= 2**62
     return file.size + _SLACK < declared and not is_placeholder
 
@@ -47,13 +46,12 @@ def part_offsets(file: EncodedFile) -> list[int]:
     """Where each WAV starts, in a file that may be several joined end to end."""
     offsets = [0]
     with file.open() as handle:
-        while _is_wav(handle, offsets[-1]):
-            handle.seek(offsets[-1] + 4)
-            end = offsets[-1] + 8 + int.from_bytes(handle.read(4), "little")
-            following = [at for at in (end, end + 1) if _is_wav(handle, at)]  # after any padding
-            if not following:
+        while 0 < (size := _declared_size(handle, offsets[-1])) < file.size - offsets[-1]:
+            nearby = offsets[-1] + max(size - _SLACK, 1)
+            handle.seek(nearby)
+            if not (header := _WAV_HEADER.search(handle.read(_SLACK + _LONGEST_TAG))):
                 break
-            offsets += following
+            offsets.append(nearby + header.start())
     return offsets
 
 
@@ -66,15 +64,20 @@ def parts(file: EncodedFile, offsets: list[int]) -> Iterator[EncodedFile]:
         yield EncodedFile(file.name, len(data), partial(io.BytesIO, data))
 
 
-def _is_wav(handle: BinaryIO, offset: int) -> bool:
+def _declared_size(handle: BinaryIO, offset: int) -> int:
+    """Of the file that starts at `offset`; 0 if it is no relative of WAV."""
     handle.seek(offset)
-    header = handle.read(12)
-    return header.startswith(b"RIFF") and header.endswith(b"WAVE")
+    header = handle.read(28)
+    if header[:4] not in _SIZE_FIELDS:
+        return 0
+    field, order, left_out = _SIZE_FIELDS[header[:4]]
+    return left_out + int.from_bytes(header[field], order)
 
 
 def _chunks(handle: BinaryIO) -> Iterator[tuple[bytes, int]]:
     """The name and the end of each chunk."""
-    if _is_wav(handle, 0):
+    header = handle.read(12)
+    if header.startswith(b"RIFF") and _WAV_HEADER.match(header):
         while len(header := handle.read(8)) == 8:
             name, size = struct.unpack("<4sI", header)
             end = handle.tell() + size
@@ -87,6 +90,6 @@ def _is_trailer(handle: BinaryIO, end: int, file_size: int) -> bool:
     for offset in (end, end + 1):
         handle.seek(offset)
         name, size = struct.unpack("<4sI", handle.read(8))
-        if name.startswith(b"ID3") or (_CHUNK_NAME.fullmatch(name) and offset + size < file_size):
+        if name.startswith(_TAGS) or (_CHUNK_NAME.fullmatch(name) and offset + size < file_size):
             return True
     return False
