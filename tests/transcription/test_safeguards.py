@@ -234,3 +234,22 @@ def test_reading_waits_for_the_engine(tiny_checkpoint):
     engine = ScriptedEngine(tiny_checkpoint, decode)
     engine.transcribe(join(*[1, 3] * 21), language="en")
     assert blocks_read[0] <= 2 and engine.n_fetches == 5
+
+
+def test_word_times_keep_the_order_around_a_part_decoded_again(run, monkeypatch):
+    async def early(self, sot_sequence, tokens, n_frames, **_):
+        """Every word falls in the window's first two seconds."""
+        starts = [index * 100 // len(tokens) for index in range(len(tokens) + 1)]
+        return Alignment(starts, [0.9] * len(tokens))
+
+    monkeypatch.setattr(ScriptedWindow, "align", early)
+    script = first_window(0, TEXT, 3, 7.1, TEXT, 12.4)
+    plain, timed = (run(script, word_timestamps=wanted)[0] for wanted in (False, True))
+    assert timed.text == plain.text
+    assert timed.segments[-1].start >= 7.0
+
+
+def test_text_that_the_token_limit_cuts_for_good_gives_a_warning(run):
+    transcript, _ = run(lambda window, _: window.says(0, " He was not", ending="limit"), clip(2))
+    assert transcript.text == " He was not"
+    assert "token limit" in transcript.warnings[0]

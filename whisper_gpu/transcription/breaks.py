@@ -9,6 +9,7 @@ from whisper_gpu.tokenizer import Tokenizer
 # These many seconds are added to a break's distance.
 _NO_PUNCTUATION_COST = 0.3
 _NO_SPACE_COST = 0.6
+_SPACED_CLOSERS = tuple(f" {mark}".encode() for mark in "?!:;»")  # as French writes them
 
 
 def break_costs(tokenizer: Tokenizer, text: list[int]) -> dict[int, float]:
@@ -21,6 +22,8 @@ def break_costs(tokenizer: Tokenizer, text: list[int]) -> dict[int, float]:
     is_spaced = sum(piece.startswith(b" ") for piece in pieces[1:]) > len(pieces) / 4
     for index, (before, piece) in enumerate(pairwise(pieces), start=1):
         is_continuation = not piece or piece[0] & 0xC0 == 0x80
+        if piece.startswith(_SPACED_CLOSERS):
+            continue
         if piece.startswith(b" "):
             costs[index] = 0.0 if _ends_in_punctuation(before) else _NO_PUNCTUATION_COST
         elif not (is_spaced or is_continuation or _ends_in_punctuation(piece)):

@@ -1,10 +1,11 @@
 """Checking a window's text against its speech, to find what must be decoded again."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from whisper_gpu.results import Segment
+from whisper_gpu.results import Segment, timed_words
 from whisper_gpu.tokenizer import Tokenizer
 from whisper_gpu.transcription.decoding import Attempt, text_tokens
 from whisper_gpu.transcription.excerpt import CHUNK_SECONDS, Excerpt, n_chunks, runs
@@ -79,3 +80,16 @@ def uncovered(excerpt: Excerpt, reading: Reading, *, keep_all_audio: bool) -> li
         if is_missed:
             parts.append(part)
     return parts
+
+
+def keep_words_out_of(excerpt: Excerpt, missed: Sequence[Excerpt], segments: list[Segment]) -> None:
+    """The alignment spreads the words over the whole window, even parts that they do not cover."""
+    for part in missed:
+        start = int(np.searchsorted(excerpt.facts["start"], part.facts["start"][0])) * CHUNK_SECONDS
+        end = start + part.duration
+        for segment in segments:
+            is_before = segment.start + segment.end < start + end
+            earliest, latest = (0.0, start) if is_before else (end, excerpt.duration)
+            for word in timed_words(segment):
+                word.start = min(max(word.start, earliest), latest)
+                word.end = min(max(word.end, earliest), latest)

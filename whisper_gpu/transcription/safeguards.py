@@ -1,14 +1,20 @@
 """One excerpt to its text, with parallel mode's safeguards against loops and lost speech."""
 
 import functools
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from whisper_gpu.engine import Engine, Window
 from whisper_gpu.engine.window import Alignment
 from whisper_gpu.options import Options
 from whisper_gpu.results import Segment, timed_words
-from whisper_gpu.transcription.coverage import TOLERATED, is_sparse, read_attempt, uncovered
+from whisper_gpu.transcription.coverage import (
+    TOLERATED,
+    is_sparse,
+    keep_words_out_of,
+    read_attempt,
+    uncovered,
+)
 from whisper_gpu.transcription.decoding import Attempt, Decoder, text_tokens
 from whisper_gpu.transcription.excerpt import Excerpt
 from whisper_gpu.transcription.hallucinations import odd_in_silence
@@ -38,10 +44,15 @@ class Outcome:
 
     segments: list[Segment] = field(default_factory=list)
     lost: list[tuple[float, float]] = field(default_factory=list)  # speech that gave no text
+    cut_off: list[float] = field(default_factory=list)  # ends of text that hit the token limit
 
     def __add__(self, other: "Outcome") -> "Outcome":
         segments = sorted(self.segments + other.segments, key=lambda segment: segment.start)
-        return Outcome(segments, self.lost + other.lost)
+        return Outcome(segments, self.lost + other.lost, self.cut_off + other.cut_off)
+
+
+def _can_halve(excerpt: Excerpt, passes: int) -> bool:
+    return excerpt.duration >= _SHORTEST_TO_HALVE and passes < _MOST_PASSES
 
 
 class ExcerptTranscriber:
@@ -64,20 +75,30 @@ class ExcerptTranscriber:
             is_ordinary = passes == 1 and not prefix
             if is_ordinary and (plain := await self._plain.read(window, excerpt, code)):
                 return Outcome(await self._place(window, excerpt, code, *plain))
-            segments, missed = await self._read_timed(window, excerpt, code, prefix, passes)
-            segments = await self._place(window, excerpt, code, segments)
+            attempt = await self._best_attempt(window, excerpt, code, prefix)
+            segments, missed = await self._read_timed(
+                window, excerpt, code, attempt, prefix, passes
+            )
+            outcome = Outcome(await self._place(window, excerpt, code, segments, missed=missed))
 
+        if attempt.hypothesis.ending == "limit" and segments and not _can_halve(excerpt, passes):
+            outcome.cut_off.append(outcome.segments[-1].end)
         if passes == _MOST_PASSES or any(len(part) == len(excerpt) for part in missed):
             lost = [part for part in missed if part.speech_seconds() >= _CLEAR_SPEECH]
-            return Outcome(segments, [(part.start, part.end) for part in lost])
+            return outcome + Outcome(lost=[(part.start, part.end) for part in lost])
         again = await together(self.transcribe(part, code, passes=passes + 1) for part in missed)
-        return sum(again, Outcome(segments))
+        return sum(again, outcome)
 
     async def _read_timed(
-        self, window: Window, excerpt: Excerpt, language: str, prefix: list[int], passes: int
+        self,
+        window: Window,
+        excerpt: Excerpt,
+        language: str,
+        attempt: Attempt,
+        prefix: list[int],
+        passes: int,
     ) -> tuple[list[Segment], list[Excerpt]]:
         """The segments that the model's timestamps mark, and the parts to decode again."""
-        attempt = await self._best_attempt(window, excerpt, language, prefix)
         if self._is_silence(attempt, excerpt):
             return [], []
         segments, missed = self._review(attempt, excerpt, passes)
@@ -129,8 +150,7 @@ class ExcerptTranscriber:
         self, attempt: Attempt, excerpt: Excerpt, passes: int
     ) -> tuple[list[Segment], list[Excerpt]]:
         """The segments to keep, and the parts to decode again."""
-        is_final = passes == _MOST_PASSES
-        can_halve = excerpt.duration >= _SHORTEST_TO_HALVE and not is_final
+        can_halve = _can_halve(excerpt, passes)
         if can_halve and self._has_loop(attempt):
             return [], halves(excerpt)
         reading = read_attempt(self._tokenizer, attempt, excerpt, keep_unfinished=not can_halve)
@@ -165,6 +185,7 @@ class ExcerptTranscriber:
         language: str,
         segments: list[Segment],
         alignment: Alignment | None = None,
+        missed: Sequence[Excerpt] = (),
     ) -> list[Segment]:
         """Time the words if they are wanted, and move everything to the recording's clock."""
         tokenizer, options = self._tokenizer, self._options
@@ -180,6 +201,7 @@ class ExcerptTranscriber:
                 n_frames=excerpt.n_frames,
                 alignment=alignment,
             )
+            keep_words_out_of(excerpt, missed, segments)
             segments = self._without_hallucinations(excerpt, segments)
             if options.vad_filter:
                 trim_to_speech(excerpt, [word for s in segments for word in timed_words(s)])

@@ -59,7 +59,7 @@ def _split(
         cuts.append(min(distances, key=distances.__getitem__))
     ranges = pairwise([*cuts, len(text)])
     spans = pairwise([segment.start, *splices, segment.end])
-    return [
+    parts = [
         dataclasses.replace(
             segment,
             start=start,
@@ -70,6 +70,9 @@ def _split(
         for (first, stop), (start, end) in zip(ranges, spans, strict=True)
         if stop > first
     ]
+    if parts:  # its first character may have begun among the tokens of the segment before
+        parts[0].text = segment.text.removesuffix("".join(part.text for part in parts[1:]))
+    return parts
 
 
 def move_to_recording(excerpt: Excerpt, segments: list[Segment]) -> None:
