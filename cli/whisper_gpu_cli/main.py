@@ -2,13 +2,14 @@
 
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 
 from whisper_gpu.errors import OptionError
-from whisper_gpu_cli import convert, transcribe
 from whisper_gpu_cli.console import COULD_NOT_START, INTERRUPTED, Console
 
-_COMMANDS = {"transcribe": transcribe, "convert": convert}
-_RESERVED = ("align", "download", "doctor", "serve", "listen", "cluster")
+# Each is a module with `build_parser` and `run`, imported only when chosen.
+_COMMANDS = ("transcribe", "convert", "doctor", "serve", "listen", "cluster")
+_RESERVED = ("align", "download")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -28,7 +29,8 @@ def _run(words: list[str], console: Console) -> int:
     first = words[0] if words else ""
     if first in _RESERVED:
         raise OptionError(f"{first} is reserved for a future command: for a file, write ./{first}")
-    command = _COMMANDS[words.pop(0)] if first in _COMMANDS else transcribe
+    name = words.pop(0) if first in _COMMANDS else "transcribe"
+    command = import_module(f"whisper_gpu_cli.{name}")
     arguments = command.build_parser().read(words)
     console.debug = arguments.debug
     status: int = command.run(arguments, console)
