@@ -34,6 +34,10 @@ whole = _converter(int, "a whole number")
 number = _converter(float, "a number")
 
 
+def one_of(choices: Sequence[str]) -> Callable[[str], str]:
+    return _converter(lambda text: choices[choices.index(text.lower())], " or ".join(choices))
+
+
 def or_none(read: Callable[[str], T]) -> Callable[[str], T | None]:
     return lambda text: None if text.lower() == "none" else read(text)
 
@@ -57,10 +61,13 @@ class Section:
 class Parser(argparse.ArgumentParser):
     """Takes files and flags in any order, and hyphens in place of underscores."""
 
-    def __init__(self, prog: str, files: str, files_help: str, **text: Any) -> None:
-        usage = f"{prog} {files}... [options]"
+    def __init__(self, prog: str, files: str = "", files_help: str = "", **text: Any) -> None:
+        """`files` names the files in the usage line. Without it, the command takes none."""
+        usage = f"{prog} {files}... [options]" if files else f"{prog} [options]"
         super().__init__(prog, usage, formatter_class=argparse.RawDescriptionHelpFormatter, **text)
-        self.add_argument("files", nargs="*", metavar=files, help=files_help)
+        self._takes_files = bool(files)
+        if files:
+            self.add_argument("files", nargs="*", metavar=files, help=files_help)
         self.add_argument("--version", action="version", version=f"whisper-gpu {__version__}")
         self.add_argument("--debug", action="store_true", help="show tracebacks")
 
@@ -79,8 +86,10 @@ class Parser(argparse.ArgumentParser):
                 files.append(word)
         arguments = self.parse_args(flags)
         arguments.files = [*files, *rest]
-        if not arguments.files:
+        if self._takes_files and not arguments.files:
             self.error("no file given")
+        if arguments.files and not self._takes_files:
+            self.error(f"{arguments.files[0]} is not an option, and this command takes no files")
         return arguments
 
     def _with_value(self, word: str, rest: deque[str]) -> str:

@@ -1,7 +1,6 @@
 """`whisper-gpu transcribe`, the default subcommand: all the files through one engine."""
 
 import argparse
-import gc
 import os
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +9,7 @@ from whisper_gpu.formats.terminal import segment_line
 from whisper_gpu.languages import LANGUAGES
 from whisper_gpu.options import Options
 from whisper_gpu.results import Segment, Transcript
+from whisper_gpu_cli import model_flags
 from whisper_gpu_cli.console import Console
 from whisper_gpu_cli.outputs import Outputs
 from whisper_gpu_cli.transcribe_flags import build_parser, transcribe_options
@@ -24,12 +24,11 @@ def run(arguments: argparse.Namespace, console: Console) -> int:
     # Whatever can be refused is refused before the seconds that torch and a model take to load.
     options = transcribe_options(arguments)
     task = Options.parse(**options).task
-    if (arguments.threads or 0) < 0:
-        raise OptionError(f"threads cannot be {arguments.threads}: give 1 or more, or 0 for all")
+    model_flags.check(arguments)
     outputs = Outputs(arguments, console)
     sources = [source for source in outputs.inputs if _is_there(source, console)]
     if sources:
-        with _load_model(arguments, task, console) as model, console.start_bar():
+        with model_flags.load(arguments, console, task) as model, console.start_bar():
             _transcribe_all(model, sources, options, outputs, console, arguments.verbose)
     return console.summarise(len(outputs.inputs))
 
@@ -39,28 +38,6 @@ def _is_there(source: str, console: Console) -> bool:
         console.error(AudioError("no such file: check the path"), source)
         return False
     return True
-
-
-def _load_model(arguments: argparse.Namespace, task: str, console: Console) -> "Model":
-    import torch
-
-    from whisper_gpu.api import hardware, load_model
-
-    if arguments.threads:
-        torch.set_num_threads(arguments.threads)
-    device = hardware.choose_device(arguments.device)
-    model = load_model(
-        hardware.default_model(device, task) if arguments.model is None else arguments.model,
-        device,
-        arguments.model_dir,
-        compute_type=hardware.compute_type_for(arguments.fp16, device),
-        batch_size=arguments.batch_size,
-        max_memory=arguments.max_memory,
-    )
-    card = f" ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else ""
-    console.note(f"model {model.name} on {device}{card}, {model.compute_type}")
-    gc.freeze()  # or each full collection would walk torch's many objects
-    return model
 
 
 def _transcribe_all(

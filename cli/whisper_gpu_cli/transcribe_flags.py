@@ -1,24 +1,26 @@
-"""The flags of `whisper-gpu transcribe`, and the library's options that they stand for."""
-
-import argparse
-from dataclasses import fields
-from typing import Any
+"""The flags of `whisper-gpu transcribe`."""
 
 from whisper_gpu import formats
-from whisper_gpu.errors import OptionError
-from whisper_gpu.options import Options, VadOptions
-from whisper_gpu_cli import outputs
-from whisper_gpu_cli.parsing import Parser, Section, number, or_none, whole
+from whisper_gpu_cli import model_flags, option_flags, outputs
+from whisper_gpu_cli.option_flags import transcribe_options
+from whisper_gpu_cli.parsing import Parser
 
-_TEMPERATURE_STEP = 0.2
+__all__ = ["build_parser", "transcribe_options"]
 
 _EPILOG = """\
 A switch may stand alone or take True or False. Hyphens work in place of underscores.
 
+other commands, each with its own --help:
+  whisper-gpu convert    write saved transcripts in other formats
+  whisper-gpu doctor     show the device, the kernels in use and the cached models
+  whisper-gpu serve      serve OpenAI's audio API and a page for the browser
+  whisper-gpu listen     caption the microphone, or PCM on standard input
+  whisper-gpu cluster    transcribe an archive on many GPUs and machines
+
 examples:
   whisper-gpu talk.mp3
   whisper-gpu *.mp4 --model large-v3 --language de -f srt -o subtitles
-  whisper-gpu convert talk.json -f vtt --max_line_width 32    (see: convert --help)"""
+  whisper-gpu convert talk.json -f vtt --max_line_width 32"""
 
 
 def build_parser() -> Parser:
@@ -29,153 +31,8 @@ def build_parser() -> Parser:
         description="Transcribe speech with Whisper.",
         epilog=_EPILOG,
     )
-    _add_model(Section(parser, "model"))
-    _add_language(Section(parser, "language and prompts"))
+    model_flags.add_flags(parser)
     output = outputs.add_flags(parser, formats.FORMATS, default="all")
     output.switch("--verbose", "print the text as it is ready (default: True)", default=True)
-    _add_words(Section(parser, "word times"))
-    _add_windows(Section(parser, "finding speech"))
-    _add_search(Section(parser, "search"))
-    _add_fallback(Section(parser, "retrying a window"))
+    option_flags.add_flags(parser)
     return parser
-
-
-def _add_model(flags: Section) -> None:
-    def add(name: str, read: Any, metavar: str, about: str) -> None:
-        flags.add(name, read, metavar, about, default=None)
-
-    add(
-        "--model",
-        str,
-        "NAME",
-        "tiny, base, small, medium (or their .en forms), large-v3, turbo, a Hugging Face id or a "
-        "folder (default: turbo on a GPU, large-v3 to translate there, base on a CPU)",
-    )
-    add("--model_dir", str, "DIR", "where downloads go (default: the Hugging Face cache)")
-    add("--device", str, "DEVICE", "cuda, cuda:N or cpu (default: the GPU if there is one)")
-    flags.switch("--fp16", "compute in float16 (default: True on a GPU)", default=None)
-    add("--batch_size", or_none(whole), "N", "30 s windows at once (default: what fits, up to 128)")
-    add("--max_memory", or_none(str), "SIZE", "a cap on device memory, such as 4GB")
-    add("--threads", or_none(whole), "N", "CPU threads for torch (default: its own choice)")
-
-
-def _add_language(flags: Section) -> None:
-    flags.add("--task", str, "TASK", "transcribe (default), or translate into English")
-    flags.add("--language", _language, "LANGUAGE", "a code or a name (default: detect it)")
-    flags.add("--allowed_languages", or_none(str), "LIST", "detect only among these, as in en,de")
-    flags.switch("--multilingual", "detect the language of each stretch of speech")
-    flags.add("--initial_prompt", str, "TEXT", "text to continue from: sets spelling and style")
-    flags.switch("--carry_initial_prompt", "in sequential mode, prompt every window with it")
-    flags.add("--hotwords", str, "TEXT", "names and terms to expect")
-    flags.switch(
-        "--condition_on_previous_text",
-        "prompt each window with the text before it; True selects sequential mode",
-    )
-
-
-def _language(text: str) -> str | None:
-    return None if text.lower() in ("none", "auto") else text
-
-
-def _add_words(flags: Section) -> None:
-    flags.switch("--word_timestamps", "put each word's times and probability in the JSON")
-    flags.add("--prepend_punctuations", str, "MARKS", "marks that join the word after them")
-    flags.add("--append_punctuations", str, "MARKS", "marks that join the word before them")
-    flags.add(
-        "--hallucination_silence_threshold",
-        or_none(number),
-        "SECONDS",
-        "with word times, drop doubtful text between silences this long",
-    )
-
-
-def _add_windows(flags: Section) -> None:
-    flags.add(
-        "--mode",
-        str,
-        "MODE",
-        "parallel (default) cuts at pauses and decodes all windows at once; "
-        "sequential goes window by window, as openai-whisper does",
-    )
-    flags.add("--clip_timestamps", str, "LIST", "only these parts: start,end,start... in seconds")
-    flags.switch("--vad_filter", "skip what is not speech (default: True in parallel mode)")
-    for name, metavar, about in (
-        ("threshold", "P", "the probability at which speech starts"),
-        ("neg_threshold", "P", "and the one below which it ends"),
-        ("min_speech_duration_ms", "MS", "drop shorter speech"),
-        ("max_speech_duration_s", "SECONDS", "cut longer speech"),
-        ("min_silence_duration_ms", "MS", "the shortest pause to skip"),
-        ("speech_pad_ms", "MS", "audio kept around speech"),
-    ):
-        names = f"--vad_{name}" if "threshold" in name else f"--vad_{name} --{name}"
-        flags.add(names, number, metavar, about + _default(name, VadOptions))
-
-
-def _add_search(flags: Section) -> None:
-    flags.add("--beam_size", or_none(whole), "N", "beams; 1 is greedy" + _default("beam_size"))
-    flags.add(
-        "--patience",
-        or_none(number),
-        "X",
-        "stop at this many finished sequences a beam" + _default("patience"),
-    )
-    flags.add(
-        "--length_penalty",
-        or_none(number),
-        "ALPHA",
-        "from 0 to 1 (default: rank by mean log-probability)",
-    )
-    flags.add("--temperature", number, "T", "of the first attempt; above 0 samples (default: 0)")
-    flags.add("--best_of", or_none(whole), "N", "samples an attempt" + _default("best_of"))
-    flags.add("--seed", whole, "N", "for sampling" + _default("seed"))
-    flags.add(
-        "--suppress_tokens",
-        or_none(str),
-        "LIST",
-        "token ids never to choose; -1 stands for non-speech symbols (default: -1)",
-    )
-
-
-def _add_fallback(flags: Section) -> None:
-    flags.add(
-        "--temperature_increment_on_fallback",
-        or_none(number),
-        "T",
-        "added for each retry, up to 1; None never retries (default: %(default)s)",
-        default=_TEMPERATURE_STEP,
-    )
-    for name, about in (
-        ("compression_ratio_threshold", "retry text that compresses more than this"),
-        ("logprob_threshold", "retry text whose mean log-probability is lower"),
-        ("no_speech_threshold", "take such text for silence above this no-speech probability"),
-    ):
-        flags.add(f"--{name}", or_none(number), "X", about + _default(name))
-
-
-def _default(name: str, options: type = Options) -> str:
-    value = getattr(options, name)
-    return "" if value is None else f" (default: {value:g})"
-
-
-def transcribe_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    """The keyword arguments of `transcribe()` that the flags ask for."""
-    given = vars(arguments)
-    options = {field.name: given[field.name] for field in fields(Options) if field.name in given}
-    vad = {f.name: given[f"vad_{f.name}"] for f in fields(VadOptions) if f"vad_{f.name}" in given}
-    return options | {
-        "vad_parameters": vad or None,
-        "subtitle_timing": not formats.SUBTITLE_FORMATS.isdisjoint(arguments.output_format),
-        "temperature": _temperatures(
-            given.get("temperature", 0.0), arguments.temperature_increment_on_fallback
-        ),
-    }
-
-
-def _temperatures(first: float, step: float | None) -> tuple[float, ...]:
-    if step and not 0.01 <= step <= 1:
-        raise OptionError(
-            f"temperature_increment_on_fallback cannot be {step}: give 0.01 to 1, or None"
-        )
-    if not step or not 0 <= first <= 1:
-        return (first,)
-    return tuple(round(first + i * step, 6) for i in range(int((1 - first) / step + 1e-6) + 1))

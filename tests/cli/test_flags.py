@@ -132,7 +132,10 @@ def test_voice_activity_flags():
         ("a.wav -f doc", "txt,srt,vtt,tsv,json"),
         ("a.wav --max_line_width 0", "max_line_width"),
         ("a.wav --verbose=maybe", "True or False"),
-        ("serve", "reserved"),
+        ("a.wav --compute_type int4", "float16 or bfloat16 or int8"),
+        ("a.wav --compute_type int8 --fp16", "contradicts"),
+        ("a.wav --compute_type float16 --fp16 False", "contradicts"),
+        ("align", "reserved"),
     ],
 )
 def test_a_wrong_command_gets_one_line(line, cause, capsys):

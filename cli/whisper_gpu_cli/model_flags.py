@@ -1,0 +1,73 @@
+"""The flags that choose a model, and loading it, for every subcommand that needs one."""
+
+import argparse
+import gc
+from typing import TYPE_CHECKING, Any
+
+from whisper_gpu.errors import OptionError
+from whisper_gpu_cli.console import Console
+from whisper_gpu_cli.parsing import Parser, Section, one_of, or_none, whole
+
+if TYPE_CHECKING:
+    from whisper_gpu.api import Model
+
+_COMPUTE_TYPES = ("float32", "float16", "bfloat16", "int8")
+
+
+def add_flags(parser: Parser) -> None:
+    flags = Section(parser, "model")
+
+    def add(name: str, read: Any, metavar: str, about: str) -> None:
+        flags.add(name, read, metavar, about, default=None)
+
+    add(
+        "--model",
+        str,
+        "NAME",
+        "tiny, base, small, medium (or their .en forms), large-v3, turbo, a Hugging Face id or a "
+        "folder (default: turbo on a GPU, large-v3 to translate there, base on a CPU)",
+    )
+    add("--model_dir", str, "DIR", "where downloads go (default: the Hugging Face cache)")
+    add("--device", str, "DEVICE", "cuda, cuda:N or cpu (default: the GPU if there is one)")
+    about = f"{', '.join(_COMPUTE_TYPES)} (default: float16 on a GPU, float32 on a CPU)"
+    add("--compute_type", one_of(_COMPUTE_TYPES), "TYPE", about)
+    flags.switch("--fp16", "compute in float16 (default: True on a GPU)", default=None)
+    add("--batch_size", or_none(whole), "N", "30 s windows at once (default: what fits, up to 128)")
+    add("--max_memory", or_none(str), "SIZE", "a cap on device memory, such as 4GB")
+    add("--threads", or_none(whole), "N", "CPU threads for torch (default: its own choice)")
+
+
+def check(arguments: argparse.Namespace) -> None:
+    """Refuse what can be refused without the seconds that torch takes to import."""
+    if (arguments.threads or 0) < 0:
+        raise OptionError(f"threads cannot be {arguments.threads}: give 1 or more, or 0 for all")
+    meant = {True: "float16", False: "float32"}.get(arguments.fp16)
+    if meant and arguments.compute_type not in (None, meant):
+        raise OptionError(
+            f"--fp16 {arguments.fp16} means {meant}, which contradicts "
+            f"--compute_type {arguments.compute_type}: give only one of them"
+        )
+
+
+def load(arguments: argparse.Namespace, console: Console, task: str = "transcribe") -> "Model":
+    """Load the model that the flags ask for, and say which it is. The default depends on `task`."""
+    check(arguments)
+    import torch
+
+    from whisper_gpu.api import hardware, load_model
+
+    if arguments.threads:
+        torch.set_num_threads(arguments.threads)
+    device = hardware.choose_device(arguments.device)
+    model = load_model(
+        hardware.default_model(device, task) if arguments.model is None else arguments.model,
+        device,
+        arguments.model_dir,
+        compute_type=arguments.compute_type or hardware.compute_type_for(arguments.fp16, device),
+        batch_size=arguments.batch_size,
+        max_memory=arguments.max_memory,
+    )
+    card = f" ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else ""
+    console.note(f"model {model.name} on {device}{card}, {model.compute_type}")
+    gc.freeze()  # or each full collection would walk torch's many objects
+    return model
