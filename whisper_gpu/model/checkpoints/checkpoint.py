@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-
-from torch import Tensor
+from typing import TYPE_CHECKING
 
 from whisper_gpu.model.config import ModelConfig
 from whisper_gpu.tokenizer import Tokenizer
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 Shape = tuple[int, ...]
 
@@ -16,7 +18,7 @@ class Checkpoint:
     name: str
     config: ModelConfig
     tokenizer: Tokenizer
-    read: Callable[[str], Tensor]  # one tensor as stored, by its name in `tensor_shapes`
+    read: Callable[[str], "Tensor"]  # one tensor as stored, by its name in `tensor_shapes`
 
 
 def tensor_shapes(config: ModelConfig) -> dict[str, Shape]:

@@ -9,29 +9,12 @@ from pathlib import Path
 
 from whisper_gpu.errors import ModelError
 from whisper_gpu.model.checkpoints import layout
+from whisper_gpu.model.checkpoints.cache import CacheRoot, hub_folder, snapshot, whole_snapshot
+from whisper_gpu.model.checkpoints.official import REPOSITORIES as REPOSITORIES
 
-CacheRoot = str | os.PathLike[str] | None  # None is the hub's own cache
 _Download = Callable[[str], Path | None]  # a file's name to its path, if the repository has it
 
-REPOSITORIES = {
-    **{
-        size + suffix: f"openai/whisper-{size}{suffix}"
-        for size in ("tiny", "base", "small", "medium")
-        for suffix in ("", ".en")
-    },
-    "large-v1": "openai/whisper-large",
-    "large-v2": "openai/whisper-large-v2",
-    "large-v3": "openai/whisper-large-v3",
-    "large": "openai/whisper-large-v3",
-    "large-v3-turbo": "openai/whisper-large-v3-turbo",
-    "turbo": "openai/whisper-large-v3-turbo",
-}
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
-
-
-def available_models() -> list[str]:
-    """The names of OpenAI's models. Any hub id or folder in the Hugging Face layout works too."""
-    return list(REPOSITORIES)
 
 
 def locate(name: str | os.PathLike[str], root: CacheRoot) -> Path:
@@ -52,8 +35,7 @@ def locate(name: str | os.PathLike[str], root: CacheRoot) -> Path:
             f"unknown model {os.fspath(name)!r}: "
             + (f"did you mean {close[0]!r}?" if close else remedy)
         )
-    folder = _cached(repository, root)
-    if folder and (files := layout.weight_files(folder)) and all(map(Path.is_file, files)):
+    if folder := whole_snapshot(repository, root):
         return folder
     logging.getLogger("whisper_gpu").info("downloading %s", repository)
     return _fetch(repository, root, _download_model)
@@ -62,26 +44,11 @@ def locate(name: str | os.PathLike[str], root: CacheRoot) -> Path:
 def standard_vocabulary(multilingual: bool, root: CacheRoot) -> Path:
     """The vocabulary file that all of OpenAI's multilingual, or English-only, models share."""
     for name, repository in REPOSITORIES.items():
-        folder = _cached(repository, root) if name.endswith(".en") != multilingual else None
+        folder = snapshot(repository, root) if name.endswith(".en") != multilingual else None
         if folder and (found := layout.first_present(folder, layout.VOCABULARIES)):
             return found
     repository = REPOSITORIES["tiny" if multilingual else "tiny.en"]
     return _fetch(repository, root, lambda download: _first(download, layout.VOCABULARIES))
-
-
-def _cache_folder(root: CacheRoot) -> Path:
-    from huggingface_hub import constants
-
-    return Path(constants.HF_HUB_CACHE if root is None else root).expanduser()
-
-
-def _cached(repository: str, root: CacheRoot) -> Path | None:
-    # The cache's layout is documented, and importing the hub's client would slow every start.
-    entry = _cache_folder(root) / f"models--{repository.replace('/', '--')}"
-    try:
-        return entry / "snapshots" / (entry / "refs" / "main").read_text().strip()
-    except OSError:
-        return None
 
 
 def _download_model(download: _Download) -> Path | None:
@@ -108,7 +75,7 @@ def _fetch(repository: str, root: CacheRoot, job: Callable[[_Download], Path | N
 
     def download(name: str) -> Path | None:
         try:
-            return Path(hf_hub_download(repository, name, cache_dir=_cache_folder(root)))
+            return Path(hf_hub_download(repository, name, cache_dir=hub_folder(root)))
         except errors.RemoteEntryNotFoundError:
             return None
 
@@ -121,13 +88,13 @@ def _fetch(repository: str, root: CacheRoot, job: Callable[[_Download], Path | N
         ) from error
     except errors.LocalEntryNotFoundError as error:
         raise ModelError(
-            f"{repository} is not in {_cache_folder(root)}, and the hub cannot be reached or "
+            f"{repository} is not in {hub_folder(root)}, and the hub cannot be reached or "
             "refuses it: check the name and the connection, or give a folder that holds the model"
         ) from error
     except Exception as error:  # the client passes on its HTTP library's and the disk's errors
         cause = str(error).strip().partition("\n")[0]
         raise ModelError(
-            f"cannot download {repository} to {_cache_folder(root)} ({cause}): "
+            f"cannot download {repository} to {hub_folder(root)} ({cause}): "
             "check the connection and the disk, then try again"
         ) from error
     if found is None:

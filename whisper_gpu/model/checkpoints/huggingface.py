@@ -12,8 +12,9 @@ from safetensors import SafetensorError, safe_open
 
 from whisper_gpu.errors import ModelError
 from whisper_gpu.model.checkpoints import layout
+from whisper_gpu.model.checkpoints.cache import CacheRoot
 from whisper_gpu.model.checkpoints.checkpoint import Checkpoint, Shape, tensor_shapes
-from whisper_gpu.model.checkpoints.hub import CacheRoot, standard_vocabulary
+from whisper_gpu.model.checkpoints.hub import standard_vocabulary
 from whisper_gpu.model.config import ModelConfig
 from whisper_gpu.tokenizer import ENGLISH_ONLY_N_VOCAB, Tokenizer
 from whisper_gpu_kernels.caches import HEAD_SIZE

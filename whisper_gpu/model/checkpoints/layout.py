@@ -33,6 +33,10 @@ def weight_files(folder: Path) -> list[Path]:
     return [folder / name for name in sorted(set(shards))]
 
 
+def model_type(folder: Path) -> str | None:
+    return read_json(folder / CONFIG).get("model_type")
+
+
 def read_json(path: Path) -> dict[str, Any]:
     """A side file's contents, or nothing if it is absent: fine-tunes often lack them."""
     if not path.is_file():

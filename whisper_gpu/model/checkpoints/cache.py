@@ -1,0 +1,64 @@
+"""The models that are on this machine: in the hub's cache, and in openai-whisper's."""
+
+import os
+import zipfile
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from whisper_gpu.errors import ModelError
+from whisper_gpu.model.checkpoints import layout, official
+
+CacheRoot = str | os.PathLike[str] | None  # None is the hub's own cache
+
+
+class CachedModel(NamedTuple):
+    name: str  # as `load_model` takes it
+    path: Path  # the folder or file that holds all of it
+    size: int  # bytes of weights
+
+
+def cached_models(download_root: CacheRoot = None) -> list[CachedModel]:
+    """The Whisper models that are downloaded in full. Neither torch nor the network is used."""
+    models = []
+    for entry in sorted(hub_folder(download_root).glob("models--*")):
+        repository = entry.name.removeprefix("models--").replace("--", "/")
+        with suppress(ModelError):  # the cache holds other programs' models too, in any state
+            folder = whole_snapshot(repository, download_root)
+            if folder and (repository in official.NAMES or layout.model_type(folder) == "whisper"):
+                size = sum(path.stat().st_size for path in layout.weight_files(folder))
+                models.append(CachedModel(official.NAMES.get(repository, repository), entry, size))
+    for name in official.MODELS:
+        whole = filter(zipfile.is_zipfile, openai_files(name, download_root))
+        models += [CachedModel(name, path, path.stat().st_size) for path in whole]
+    return models
+
+
+def hub_folder(root: CacheRoot) -> Path:
+    from huggingface_hub import constants
+
+    return Path(constants.HF_HUB_CACHE if root is None else root).expanduser()
+
+
+def snapshot(repository: str, root: CacheRoot) -> Path | None:
+    """The folder of whatever files have been downloaded from a repository."""
+    # The cache's layout is documented, and importing the hub's client would slow every start.
+    entry = hub_folder(root) / f"models--{repository.replace('/', '--')}"
+    try:
+        return entry / "snapshots" / (entry / "refs" / "main").read_text().strip()
+    except OSError:
+        return None
+
+
+def whole_snapshot(repository: str, root: CacheRoot) -> Path | None:
+    folder = snapshot(repository, root)
+    files = layout.weight_files(folder) if folder else []
+    return folder if files and all(map(Path.is_file, files)) else None
+
+
+def openai_files(name: str, root: CacheRoot) -> list[Path]:
+    """openai-whisper's downloads of one of `official.MODELS`, finished or not."""
+    folders = [] if root is None else [root]
+    folders.append(Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "whisper"))
+    paths = dict.fromkeys(Path(os.path.expanduser(folder), f"{name}.pt") for folder in folders)
+    return list(filter(os.path.isfile, paths))
