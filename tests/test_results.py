@@ -48,7 +48,7 @@ def test_the_json_format_is_stable(transcript):
     data = transcript.to_dict()
     assert data["schema_version"] == 1
     assert " ".join(data) == (
-        "schema_version text segments language language_probability duration model warnings"
+        "schema_version text segments language language_probability duration model warnings notes"
     )
     assert " ".join(data["segments"][1]) == (
         "id seek start end text tokens temperature avg_logprob compression_ratio no_speech_prob"

@@ -13,6 +13,10 @@ class AudioError(WhisperError):
     """An input cannot be read as audio."""
 
 
+class TooLongError(AudioError):
+    """A recording is longer than `max_duration`."""
+
+
 class ModelError(WhisperError):
     """A model is unknown, cannot be fetched, is damaged, or produced non-finite numbers."""
 

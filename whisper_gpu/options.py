@@ -63,6 +63,9 @@ class OptionArguments(TypedDict, total=False):
     clip_timestamps: str | Iterable[float] | None
     vad_filter: bool | None
     vad_parameters: VadArguments | None
+    audio_track: int | None
+    split_channels: bool
+    max_duration: float | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,6 +121,10 @@ class Options:
     clip_timestamps: tuple[float, ...] = ()  # start, end, start...; an odd one runs to the end
     vad_filter: bool = True  # False by default in sequential mode
     vad_parameters: VadOptions = field(default_factory=VadOptions)
+
+    audio_track: int | None = None  # among a file's audio tracks, from 0; None is its default
+    split_channels: bool = False
+    max_duration: float | None = None  # seconds; a longer recording is refused
 
     @classmethod
     def parse(cls, **arguments: Unpack[OptionArguments]) -> "Options":
@@ -245,6 +252,7 @@ def _several(read: _Reader, from_text: Callable[[str], object]) -> _Reader:
 _flag = _instance(bool, "True or False")
 _text = _instance(str, "text")
 _MAX_SECONDS = 10**9  # keeps infinity out of values that become frame numbers
+MAX_PROMPT_LENGTH = 100_000  # characters or token ids; the model sees the last 223 tokens at most
 
 
 def _language(name: str, value: Any) -> str:
@@ -255,11 +263,23 @@ def _prompt(name: str, value: Any) -> Prompt:
     prompt: Prompt = (
         value if isinstance(value, str) else _several(_number(0, whole=True), int)(name, value)
     )
+    _check_length(name, prompt)
     return prompt
 
 
 def _hotwords(name: str, value: Any) -> str:
-    return value.strip() if isinstance(value, str) else ", ".join(_several(_text, str)(name, value))
+    text = value.strip() if isinstance(value, str) else ", ".join(_several(_text, str)(name, value))
+    _check_length(name, text)
+    return text
+
+
+def _check_length(name: str, prompt: Prompt) -> None:
+    if len(prompt) > MAX_PROMPT_LENGTH:
+        unit = "characters" if isinstance(prompt, str) else "tokens"
+        raise OptionError(
+            f"{name} has {len(prompt)} {unit}, and the limit is {MAX_PROMPT_LENGTH}: "
+            "shorten it, since the model takes in only about 150 words"
+        )
 
 
 def _temperatures(name: str, value: Any) -> tuple[float, ...]:
@@ -322,4 +342,6 @@ _READERS: dict[str, _Reader] = {
     "clip_timestamps": _optional(_clips),
     "vad_filter": _optional(_flag),
     "vad_parameters": _optional(_vad_parameters),
+    "audio_track": _optional(_number(0, whole=True)),
+    "max_duration": _optional(_number(0)),
 }

@@ -79,6 +79,7 @@ class Segment(_Record):
     no_speech_prob: float = 0.0
     words: list[Word] | None = None  # with word_timestamps
     language: str | None = None  # with multilingual
+    channel: int | None = None  # with split_channels
     # Words timed only to lay out subtitles. The choice of formats must not change a transcript,
     # so they take no part in equality, the dict view or the JSON.
     _cue_words: list[Word] | None = field(default=None, compare=False, repr=False)
@@ -87,7 +88,7 @@ class Segment(_Record):
         "id", "seek", "start", "end", "text", "tokens",
         "temperature", "avg_logprob", "compression_ratio", "no_speech_prob",
     )  # fmt: skip
-    _OPTIONAL = ("words", "language")
+    _OPTIONAL = ("words", "language", "channel")
 
 
 def timed_words(segment: Segment) -> list[Word]:
@@ -105,12 +106,13 @@ class Transcript(_Record):
     language_probability: float | None = None  # None unless the language was detected
     duration: float = 0.0  # of the recording, in seconds
     model: str = ""
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)  # what may be missing or wrong
+    notes: list[str] = field(default_factory=list)  # choices made for the caller
 
     schema_version: ClassVar[int] = SCHEMA_VERSION
     _KEYS = (
         "schema_version", "text", "segments", "language", "language_probability",
-        "duration", "model", "warnings",
+        "duration", "model", "warnings", "notes",
     )  # fmt: skip
 
     @classmethod
@@ -132,6 +134,7 @@ class Transcript(_Record):
             duration=duration,
             model=top.get("model", str, ""),
             warnings=list(top.get("warnings", list, ())),
+            notes=list(top.get("notes", list, ())),
         )
 
     def save(
@@ -203,6 +206,7 @@ def _read_segment(item: _Reader, index: int) -> Segment:
         no_speech_prob=item.get("no_speech_prob", float, 0.0),
         words=[_read_word(word) for word in item.records("words")] if has_words else None,
         language=item.get("language", str, None),
+        channel=item.get("channel", int, None),
     )
 
 

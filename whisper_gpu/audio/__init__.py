@@ -15,9 +15,10 @@ from whisper_gpu.audio.mel import (
     normalise_mel,
 )
 from whisper_gpu.audio.sources import AudioSource, drained
-from whisper_gpu.audio.stream import AudioStream, load_audio, open_audio
+from whisper_gpu.audio.stream import ALL_CHANNELS, AudioStream, load_audio, open_audio
 
 __all__ = [
+    "ALL_CHANNELS",
     "FRAMES_PER_SECOND",
     "HOP_LENGTH",
     "LOG10_FLOOR",

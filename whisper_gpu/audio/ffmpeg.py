@@ -1,7 +1,6 @@
 """Every other format, and every doubtful file, through PyAV: in order, on the player's clock."""
 
 import itertools
-import logging
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from typing import Any
@@ -30,7 +29,9 @@ _TAGS = (b"ID3", b"TAG", b"APETAGEX")  # left between joined MP3s, and not damag
 
 
 class Container:
-    def __init__(self, file: EncodedFile, mixer: Mixer, resources: ExitStack) -> None:
+    def __init__(
+        self, file: EncodedFile, mixer: Mixer, track: int | None, resources: ExitStack
+    ) -> None:
         self._mixer = mixer
         # With no protocol allowed, a playlist cannot open the files or addresses that it names.
         options = {"protocol_whitelist": "none"}
@@ -45,21 +46,24 @@ class Container:
                 "check that it plays"
             ) from error
         self._container = resources.enter_context(container)
-        self._track = self._choose_track()
+        self._track = self._choose_track(track)
+        self.n_channels = max(self._track.channels, 1)
         self.duration = container.duration / av.time_base if container.duration else None
 
-    def _choose_track(self) -> av.AudioStream:
+    def _choose_track(self, number: int | None) -> av.AudioStream:
         tracks = self._container.streams.audio
         if not tracks:
             raise self._mixer.error("it has no audio track; give a file with sound")
         defaults = [track for track in tracks if track.disposition & av.stream.Disposition.default]
-        track = (defaults or tracks)[0]
+        self._mixer.check_track(number, len(tracks))
+        track = (defaults or tracks)[0] if number is None else tracks[number]
         if track.codec_context is None:
             raise self._mixer.error("its audio codec is unknown; convert it to WAV or FLAC")
-        if len(tracks) > 1:
-            note = "%s has %d audio tracks: taking its default, track %d"
-            logger = logging.getLogger("whisper_gpu")
-            logger.info(note, self._mixer.name, len(tracks), tracks.index(track))
+        if len(tracks) > 1 and number is None:
+            self._mixer.notes.add(
+                f"there are {len(tracks)} audio tracks, and the default, track "
+                f"{tracks.index(track)}, was used: audio_track chooses another"
+            )
         return track
 
     def blocks(self) -> Blocks:

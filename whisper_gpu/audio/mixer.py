@@ -14,9 +14,11 @@ _UNSCALED = 100.0  # a peak this far above full scale means integers stored as f
 class Mixer:
     """Serves every thread that decodes a part of one recording, and collects its warnings."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, channels: slice) -> None:
         self.name = name
         self.warnings: set[str] = set()
+        self.notes: set[str] = set()
+        self._channels = channels
 
     def warn(self, warning: str) -> None:
         self.warnings.add(warning)
@@ -32,8 +34,16 @@ class Mixer:
             )
         return int(rate)
 
+    def check_track(self, number: int | None, n_tracks: int) -> None:
+        if number is not None and number >= n_tracks:
+            choices = "0" if n_tracks == 1 else f"from 0 to {n_tracks - 1}"
+            raise self.error(f"it has no audio track {number}; give audio_track {choices}")
+
     def to_mono(self, frames: np.ndarray) -> np.ndarray:
-        """float32 (frames, channels) to (frames,)."""
+        """float32 (frames, channels) to (frames,). Channels that it lacks are silent."""
+        frames = frames[:, self._channels]
+        if not frames.size:
+            return np.zeros(len(frames), np.float32)
         peak = np.abs(frames).max(initial=0)
         if not np.isfinite(peak):
             raise self.error("it holds NaN or infinite samples; replace them with zeros")

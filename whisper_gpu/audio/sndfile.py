@@ -32,6 +32,7 @@ class Seekable:
     file: EncodedFile
     n_frames: int
     rate: int
+    n_channels: int
 
     def read(self, start: int, stop: int) -> np.ndarray:
         """float32 (stop - start, channels)."""
@@ -62,7 +63,8 @@ def probe(file: EncodedFile, mixer: Mixer) -> Seekable | None:
         with _open(file) as sound:
             exact = sound.seekable() and not sound.subtype.startswith("MPEG")
             if exact and 0 < sound.frames < _UNKNOWN_LENGTH:
-                return Seekable(file, sound.frames, mixer.check_rate(sound.samplerate))
+                rate = mixer.check_rate(sound.samplerate)
+                return Seekable(file, sound.frames, rate, sound.channels)
     except soundfile.SoundFileError:
         pass  # a codec or a container that only FFmpeg knows, such as AVI
     return None

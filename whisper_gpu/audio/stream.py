@@ -18,20 +18,31 @@ from whisper_gpu.errors import AudioError
 if TYPE_CHECKING:
     from whisper_gpu.audio.ffmpeg import Container
 
+ALL_CHANNELS = slice(None)
+
 
 class AudioStream:
     """One pass over a recording. Opening it and reading it both block."""
 
     duration: float | None  # seconds; an estimate, for showing progress
+    n_channels: int  # where the recording starts
 
-    def __init__(self, source: AudioSource, sample_rate: int | None = None) -> None:
+    def __init__(
+        self,
+        source: AudioSource,
+        sample_rate: int | None = None,
+        *,
+        track: int | None = None,
+        channels: slice = ALL_CHANNELS,
+    ) -> None:
+        self._track = track
         with ExitStack() as self._resources:
             if isinstance(source, np.ndarray | torch.Tensor):
-                self._mixer = Mixer("the array")
+                self._mixer = Mixer("the array", channels)
                 self._blocks = self._open_array(as_frames(source), sample_rate)
             else:
                 file = as_file(source)
-                self._mixer = Mixer(file.name)
+                self._mixer = Mixer(file.name, channels)
                 self._blocks = self._open_file(file)
             self._resources = self._resources.pop_all()
 
@@ -43,6 +54,10 @@ class AudioStream:
     def warnings(self) -> list[str]:
         """Damage and other surprises. The list is complete once the last block is read."""
         return sorted(self._mixer.warnings)
+
+    @property
+    def notes(self) -> list[str]:
+        return sorted(self._mixer.notes)
 
     def blocks(self) -> Iterator[np.ndarray]:
         """float32 samples in order, in blocks of any length."""
@@ -66,24 +81,28 @@ class AudioStream:
             return self._mixer.to_mono(as_floats(frames[start:stop]))
 
         rate = self._mixer.check_rate(SAMPLE_RATE if sample_rate is None else sample_rate)
-        self.duration = len(frames) / rate
+        self._mixer.check_track(self._track, 1)
+        self.duration, self.n_channels = len(frames) / rate, frames.shape[1]
         return decode_ranges(read, len(frames), rate)
 
     def _open_file(self, file: EncodedFile) -> Blocks:
         if len(offsets := wav.part_offsets(file)) > 1:
+            parts = wav.parts(file, offsets)
+            first = self._open_file(next(parts))
             self.duration = None
-            return self._read_parts(wav.parts(file, offsets))
+            return self._read_parts(first, parts)
         if wav.is_cut_short(file):
             self._mixer.warn("the file is shorter than its header says, so its end is missing")
         if seekable := sndfile.probe(file, self._mixer):
-            self.duration = seekable.n_frames / seekable.rate
+            self._mixer.check_track(self._track, 1)
+            self.duration, self.n_channels = seekable.n_frames / seekable.rate, seekable.n_channels
             return self._read_seekable(seekable)
         container = self._open_container(file)
-        self.duration = container.duration
+        self.duration, self.n_channels = container.duration, container.n_channels
         return container.blocks()
 
-    def _read_parts(self, parts: Iterator[EncodedFile]) -> Blocks:
-        yield from self._open_file(next(parts))
+    def _read_parts(self, first: Blocks, parts: Iterator[EncodedFile]) -> Blocks:
+        yield from first
         for part in parts:
             try:
                 yield from self._open_file(part)
@@ -93,7 +112,7 @@ class AudioStream:
     def _open_container(self, file: EncodedFile) -> "Container":
         from whisper_gpu.audio.ffmpeg import Container  # PyAV is slow to import
 
-        return Container(file, self._mixer, self._resources)
+        return Container(file, self._mixer, self._track, self._resources)
 
     def _read_seekable(self, seekable: sndfile.Seekable) -> Blocks:
         def read(start: int, stop: int) -> np.ndarray:

@@ -9,22 +9,26 @@ from whisper_gpu.errors import OptionError, TranscriptError
 from whisper_gpu.formats.cues import lay_out
 from whisper_gpu.formats.layout import Layout
 from whisper_gpu.formats.subtitles import render_srt, render_vtt
-from whisper_gpu.formats.text import milliseconds, one_line
+from whisper_gpu.formats.text import channel_label, milliseconds, one_line
 from whisper_gpu.results import Transcript
 
 __all__ = ["FORMATS", "SUBTITLE_FORMATS", "Layout", "load", "render", "save", "write_whole"]
 
 
 def _render_txt(transcript: Transcript) -> str:
-    lines = (one_line(segment.text) for segment in transcript.segments)
-    return "".join(f"{line}\n" for line in lines if line)
+    lines = ((segment.channel, one_line(segment.text)) for segment in transcript.segments)
+    return "".join(f"{channel_label(channel)}{line}\n" for channel, line in lines if line)
 
 
 def _render_tsv(transcript: Transcript) -> str:
-    return "start\tend\ttext\n" + "".join(
-        f"{milliseconds(segment.start)}\t{milliseconds(segment.end)}\t{_cell(segment.text)}\n"
-        for segment in transcript.segments
-    )
+    rows: list[tuple[object, ...]] = [("start", "end", "text", "channel")]
+    for segment in transcript.segments:
+        times = milliseconds(segment.start), milliseconds(segment.end)
+        rows.append(
+            (*times, _cell(segment.text), "" if segment.channel is None else segment.channel)
+        )
+    n_columns = 4 if any(segment.channel is not None for segment in transcript.segments) else 3
+    return "".join("\t".join(map(str, row[:n_columns])) + "\n" for row in rows)
 
 
 def _cell(text: str) -> str:

@@ -8,11 +8,11 @@ import math
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 
 from whisper_gpu.formats.layout import Layout
-from whisper_gpu.formats.text import milliseconds
+from whisper_gpu.formats.text import channel_label, milliseconds
 from whisper_gpu.formats.units import Unit, recording_end, split_units
 from whisper_gpu.results import Transcript
 
@@ -61,17 +61,27 @@ class Cue:
     start: int  # milliseconds
     end: int
     lines: list[list[Unit]]
+    label: str = ""  # goes before the first line
 
 
 def lay_out(transcript: Transcript, layout: Layout) -> list[Cue]:
+    """Each channel has cues of its own, which overlap where people speak at once."""
+    cues = []
+    for channel in dict.fromkeys(segment.channel for segment in transcript.segments):
+        segments = [segment for segment in transcript.segments if segment.channel == channel]
+        cues += _lay_out_one(replace(transcript, segments=segments), layout, channel_label(channel))
+    return sorted(cues, key=lambda cue: cue.start)
+
+
+def _lay_out_one(transcript: Transcript, layout: Layout, label: str) -> list[Cue]:
     units = split_units(transcript)
     if not units:
         return []
     breaks = [_break_cost(*pair) for pair in pairwise(units)] + [0.0]
-    cues = []
-    for first, stop in _cheapest_groups(len(units), _cue_choices(units, breaks, layout)):
-        lines = _break_lines(units[first:stop], breaks[first:stop], layout.max_line_width)
-        cues.append(Cue(units[first].start, units[stop - 1].end, lines))
+    cues, indent = [], len(label)
+    for first, stop in _cheapest_groups(len(units), _cue_choices(units, breaks, layout, indent)):
+        lines = _break_lines(units[first:stop], breaks[first:stop], layout.max_line_width, indent)
+        cues.append(Cue(units[first].start, units[stop - 1].end, lines, label))
     _fit_durations(cues, layout, recording_end(transcript))
     return cues
 
@@ -109,7 +119,7 @@ def _cheapest_groups(count: int, choices: _Choices) -> list[tuple[int, int]]:
     return list(pairwise(reversed(edges)))
 
 
-def _cue_choices(units: list[Unit], breaks: list[float], layout: Layout) -> _Choices:
+def _cue_choices(units: list[Unit], breaks: list[float], layout: Layout, indent: int) -> _Choices:
     max_width, max_lines = layout.max_line_width or math.inf, layout.max_line_count or math.inf
     max_units = layout.max_words_per_line or len(units)
     longest, shortest = map(milliseconds, (layout.max_cue_duration, layout.min_cue_duration))
@@ -119,7 +129,7 @@ def _cue_choices(units: list[Unit], breaks: list[float], layout: Layout) -> _Cho
 
     def choices(first: int) -> Iterator[tuple[int, float]]:
         start = units[first].start
-        lines, column, filled, cost = 1, -units[first].spaced, 0, _CUE
+        lines, column, filled, cost = 1, indent - units[first].spaced, indent, _CUE
         wrap = first  # the latest unit with which the last line can start
         for last in range(first, min(first + max_units, len(units))):
             unit = units[last]
@@ -135,7 +145,7 @@ def _cue_choices(units: list[Unit], breaks: list[float], layout: Layout) -> _Cho
             if shown < shortest:
                 shape += _FLASH * (1 - shown / shortest)
             if lines > 1:
-                best_wrap = min(breaks[earliest_wraps[last] - 1 : wrap])
+                best_wrap = min(breaks[max(earliest_wraps[last] - 1, first) : wrap])
                 shape += _BAD_WRAP * max(best_wrap - _BETWEEN_PHRASES, 0)
             yield last + 1, cost + shape + breaks[last]
             if next_starts[last] - unit.end >= SILENCE:
@@ -153,12 +163,14 @@ def _earliest_line_starts(units: list[Unit], max_width: float) -> list[int]:
     return [bisect_left(lefts, right - max_width, hi=i) for i, right in enumerate(rights)]
 
 
-def _break_lines(units: list[Unit], breaks: list[float], max_width: int | None) -> list[list[Unit]]:
+def _break_lines(
+    units: list[Unit], breaks: list[float], max_width: int | None, indent: int
+) -> list[list[Unit]]:
     if max_width is None:
         return [units]
 
     def choices(first: int) -> Iterator[tuple[int, float]]:
-        column = -units[first].spaced
+        column = (0 if first else indent) - units[first].spaced
         for last in range(first, len(units)):
             column += units[last].spaced + units[last].width
             if column > max_width and last > first:

@@ -53,4 +53,5 @@ def _text(cue: Cue, escape: Callable[[str], str], underlined: Unit | None = None
         text = f"<u>{escape(unit.text)}</u>" if unit is underlined else escape(unit.text)
         return " " + text if unit.spaced else text
 
-    return "\n".join("".join(map(show, line)).removeprefix(" ") for line in cue.lines)
+    lines = ("".join(map(show, line)).removeprefix(" ") for line in cue.lines)
+    return cue.label + "\n".join(lines)

@@ -12,6 +12,11 @@ def one_line(text: str) -> str:
     return _BLANKS.sub(" ", text).strip()
 
 
+def channel_label(channel: int | None) -> str:
+    """What goes before a channel's text."""
+    return "" if channel is None else f"[channel {channel}] "
+
+
 def width(text: str) -> int:
     """Columns taken: two for a wide character such as 漢, none for a combining mark."""
     return len(text) if text.isascii() else sum(map(_character_width, text))

@@ -1,10 +1,14 @@
 """One recording to its transcript. These coroutines run on the engine's loop."""
 
-from whisper_gpu.audio import AudioSource
+import asyncio
+from functools import partial
+
+from whisper_gpu.audio import AudioSource, AudioStream
 from whisper_gpu.engine import Engine
 from whisper_gpu.errors import AudioError
 from whisper_gpu.options import Options
 from whisper_gpu.results import Transcript
+from whisper_gpu.transcription.channels import Merger
 from whisper_gpu.transcription.draft import Draft, OnProgress, OnSegment
 from whisper_gpu.transcription.language import (
     DETECTION_WINDOWS,
@@ -16,6 +20,7 @@ from whisper_gpu.transcription.parallel import ParallelRun
 from whisper_gpu.transcription.recording import Recording
 from whisper_gpu.transcription.sequential import SequentialRun
 from whisper_gpu.transcription.speech import Speech
+from whisper_gpu.transcription.tasks import together
 
 __all__ = ["detect_language", "transcribe_recording"]
 
@@ -31,7 +36,36 @@ async def transcribe_recording(
 ) -> Transcript:
     """The callbacks are called in order on the engine's thread, so they must not block."""
     check_languages(engine, options)
-    with Recording(audio, sample_rate) as recording:
+    if not options.split_channels:
+        recording = Recording(audio, sample_rate, options)
+        return await _transcribe(engine, recording, options, on_segment, on_progress)
+
+    def count_channels() -> int:
+        with AudioStream(audio, sample_rate, track=options.audio_track) as stream:
+            return stream.n_channels
+
+    async def transcribe_channel(number: int) -> Transcript:
+        # The last one takes in any channels that appear further on, so that none is lost.
+        channels = slice(number, number + 1 if number + 1 < n_channels else None)
+        recording = Recording(audio, sample_rate, options, channels)
+        add, advance = partial(merger.add, number), partial(merger.advance, number)
+        transcript = await _transcribe(engine, recording, options, add, advance)
+        merger.end(number)
+        return transcript
+
+    n_channels = await asyncio.to_thread(count_channels)
+    merger = Merger(n_channels, on_segment, on_progress)
+    return merger.finish(await together(map(transcribe_channel, range(n_channels))))
+
+
+async def _transcribe(
+    engine: Engine,
+    recording: Recording,
+    options: Options,
+    on_segment: OnSegment | None,
+    on_progress: OnProgress | None,
+) -> Transcript:
+    with recording:
         draft = Draft(recording, given_language(engine, options), on_segment, on_progress)
         run = ParallelRun if options.mode == "parallel" else SequentialRun
         await run(engine, recording, options, draft).run()
@@ -48,7 +82,7 @@ async def detect_language(
 ) -> dict[str, float]:
     """Each language's probability, from the first windows of speech."""
     check_languages(engine, options)
-    with Recording(audio, sample_rate) as recording:
+    with Recording(audio, sample_rate, options) as recording:
         excerpts = await Speech(engine, recording, options).peek(DETECTION_WINDOWS)
     if not excerpts:
         raise AudioError(

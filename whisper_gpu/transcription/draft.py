@@ -56,6 +56,7 @@ class Draft:
             duration=self._recording.seconds_read,
             model=model,
             warnings=self._recording.warnings + self.warnings,
+            notes=self._recording.notes,
         )
 
 

@@ -8,7 +8,9 @@ from typing import Self
 
 import numpy as np
 
-from whisper_gpu.audio import SAMPLE_RATE, AudioSource, open_audio
+from whisper_gpu.audio import ALL_CHANNELS, SAMPLE_RATE, AudioSource, AudioStream
+from whisper_gpu.errors import TooLongError
+from whisper_gpu.options import Options
 
 # A whole number of mel frames and of voice-activity chunks. The size is fixed so that no result
 # depends on how a decoder happens to deliver its samples.
@@ -18,11 +20,18 @@ BLOCK = 64 * SAMPLE_RATE
 class Recording:
     """Yields blocks of BLOCK samples, then one shorter block, which may be empty."""
 
-    def __init__(self, audio: AudioSource, sample_rate: int | None) -> None:
+    def __init__(
+        self,
+        audio: AudioSource,
+        sample_rate: int | None,
+        options: Options,
+        channels: slice = ALL_CHANNELS,
+    ) -> None:
         self._n_samples = 0
         self.duration: float | None = None  # seconds; an estimate until the last block is read
         self.warnings: list[str] = []
-        self._blocks = self._decode(audio, sample_rate)
+        self.notes: list[str] = []
+        self._blocks = self._decode(audio, sample_rate, options, channels)
         self._reading = threading.Lock()
         self._next: asyncio.Future[np.ndarray] | None = None
         self._finished = False
@@ -67,16 +76,22 @@ class Recording:
             self._blocks.close()
 
     def _decode(
-        self, audio: AudioSource, sample_rate: int | None
+        self, audio: AudioSource, sample_rate: int | None, options: Options, channels: slice
     ) -> Generator[np.ndarray, None, None]:
         parts, missing = [np.empty(0, np.float32)], BLOCK
-        with open_audio(audio, sample_rate) as stream:
+        n_samples, longest = 0, options.max_duration
+        with AudioStream(
+            audio, sample_rate, track=options.audio_track, channels=channels
+        ) as stream:
             self.duration = stream.duration
             for samples in stream.blocks():
+                n_samples += len(samples)
+                if longest is not None and n_samples > longest * SAMPLE_RATE:
+                    raise TooLongError(f"{stream.name} is longer than {longest:g} s: split it")
                 while len(samples) >= missing:
                     yield np.concatenate([*parts, samples[:missing]])
                     parts, samples, missing = [], samples[missing:], BLOCK
                 parts.append(samples)
                 missing -= len(samples)
-            self.warnings = list(stream.warnings)
+            self.warnings, self.notes = stream.warnings, stream.notes
         yield np.concatenate(parts)
