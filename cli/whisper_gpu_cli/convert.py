@@ -18,7 +18,8 @@ def build_parser() -> Parser:
         "transcripts saved by whisper-gpu or openai-whisper",
         description="Write saved transcripts in other formats, or lay their subtitles out again.",
     )
-    outputs.add_flags(parser, [name for name in formats.FORMATS if name != "json"], default="srt")
+    choices = [name for name in formats.FORMATS if name != "json"]
+    outputs.add_beside_input(outputs.add_flags(parser, choices, default="srt"))
     return parser
 
 

@@ -24,17 +24,24 @@ def add_flags(parser: Parser) -> None:
         "--model",
         str,
         "NAME",
-        "tiny, base, small, medium (or their .en forms), large-v3, turbo, a Hugging Face id or a "
-        "folder (default: turbo on a GPU, large-v3 to translate there, base on a CPU)",
+        "tiny, base, small, medium (or their .en forms), large-v3, turbo, a Hugging Face id, a "
+        "folder, or a .pt or whisper.cpp file (default: turbo on a GPU, large-v3 to translate "
+        "there, base on a CPU)",
     )
-    add("--model_dir", str, "DIR", "where downloads go (default: the Hugging Face cache)")
-    add("--device", str, "DEVICE", "cuda, cuda:N or cpu (default: the GPU if there is one)")
+    add_location_flags(flags)
     about = f"{', '.join(_COMPUTE_TYPES)} (default: float16 on a GPU, float32 on a CPU)"
     add("--compute_type", one_of(_COMPUTE_TYPES), "TYPE", about)
     flags.switch("--fp16", "compute in float16 (default: True on a GPU)", default=None)
     add("--batch_size", or_none(whole), "N", "30 s windows at once (default: what fits, up to 128)")
     add("--max_memory", or_none(str), "SIZE", "a cap on device memory, such as 4GB")
     add("--threads", or_none(whole), "N", "CPU threads for torch (default: its own choice)")
+
+
+def add_location_flags(flags: Section) -> None:
+    about = "where downloads go, and .pt files are sought (default: the Hugging Face cache)"
+    flags.add("--model_dir", str, "DIR", about, default=None)
+    about = "cuda, cuda:N or cpu (default: the GPU if there is one)"
+    flags.add("--device", str, "DEVICE", about, default=None)
 
 
 def check(arguments: argparse.Namespace) -> None:
@@ -47,6 +54,15 @@ def check(arguments: argparse.Namespace) -> None:
             f"--fp16 {arguments.fp16} means {meant}, which contradicts "
             f"--compute_type {arguments.compute_type}: give only one of them"
         )
+
+
+def model_name(arguments: argparse.Namespace, task: str = "transcribe") -> str:
+    """The model that `load` would load. Only the default costs an import of torch."""
+    if arguments.model is not None:
+        return arguments.model
+    from whisper_gpu.api import hardware
+
+    return hardware.default_model(hardware.choose_device(arguments.device), task)
 
 
 def load(arguments: argparse.Namespace, console: Console, task: str = "transcribe") -> "Model":

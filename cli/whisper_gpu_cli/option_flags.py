@@ -13,11 +13,18 @@ _TEMPERATURE_STEP = 0.2
 
 
 def add_flags(parser: Parser) -> None:
+    _add_audio(Section(parser, "tracks and channels"))
     _add_language(Section(parser, "language and prompts"))
     _add_words(Section(parser, "word times"))
     _add_windows(Section(parser, "finding speech"))
     _add_search(Section(parser, "search"))
     _add_fallback(Section(parser, "retrying a window"))
+
+
+def _add_audio(flags: Section) -> None:
+    flags.add("--audio_track", or_none(whole), "N", "counted from 0 (default: the file's default)")
+    flags.switch("--split_channels", "transcribe each channel by itself, and label it")
+    flags.add("--max_duration", or_none(number), "SECONDS", "refuse longer recordings")
 
 
 def _add_language(flags: Section) -> None:

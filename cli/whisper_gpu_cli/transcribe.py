@@ -2,107 +2,163 @@
 
 import argparse
 import os
+import sys
 from typing import TYPE_CHECKING, Any
 
 from whisper_gpu.errors import AudioError, OptionError
+from whisper_gpu.files import STDIN, NamePattern, find_inputs
 from whisper_gpu.formats.terminal import segment_line
 from whisper_gpu.languages import LANGUAGES
 from whisper_gpu.options import Options
 from whisper_gpu.results import Segment, Transcript
 from whisper_gpu_cli import model_flags
-from whisper_gpu_cli.console import Console
+from whisper_gpu_cli.console import Console, shown
 from whisper_gpu_cli.outputs import Outputs
 from whisper_gpu_cli.transcribe_flags import build_parser, transcribe_options
 
 if TYPE_CHECKING:
-    from whisper_gpu.api import Model
+    from whisper_gpu.api import Model, Outcome
 
 __all__ = ["build_parser", "run"]
 
 
 def run(arguments: argparse.Namespace, console: Console) -> int:
     # Whatever can be refused is refused before the seconds that torch and a model take to load.
-    options = transcribe_options(arguments)
-    task = Options.parse(**options).task
+    keywords = transcribe_options(arguments)
+    options = Options.parse(**keywords)
     model_flags.check(arguments)
-    outputs = Outputs(arguments, console)
-    sources = [source for source in outputs.inputs if _is_there(source, console)]
+    names_model = "{model}" in arguments.output_name
+    model_name = model_flags.model_name(arguments, options.task) if names_model else ""
+    pattern = NamePattern(arguments.output_name, options, model_name)
+    found = find_inputs(arguments.files, _holds_audio)
+    outputs = Outputs(arguments, console, found, pattern)
+    for path, cause in found.failures:
+        console.error(AudioError(cause), path)
+    sources = [source for source in outputs.pending if _is_there(source, console)]
+
+    report = _Report(console, len(sources))
     if sources:
-        with model_flags.load(arguments, console, task) as model, console.start_bar():
-            _transcribe_all(model, sources, options, outputs, console, arguments.verbose)
-    return console.summarise(len(outputs.inputs))
+        with model_flags.load(arguments, console, options.task) as model, console.start_bar():
+            try:
+                _transcribe_all(model, sources, keywords, outputs, report, arguments)
+            except Exception as error:
+                if not report.finished:
+                    raise
+                console.explain(error)  # the run did start, so it ends with its summary
+    return console.summarise(
+        len(outputs.inputs) + len(found.failures),
+        skipped=len(outputs.inputs) - len(outputs.pending),
+        warned=report.warned,
+        left=len(sources) - report.finished,
+    )
+
+
+def _holds_audio(path: str) -> bool:
+    from whisper_gpu.audio import open_audio
+
+    try:
+        open_audio(path).close()
+    except AudioError:
+        return False
+    return True
 
 
 def _is_there(source: str, console: Console) -> bool:
-    if not os.path.exists(source):
-        console.error(AudioError("no such file: check the path"), source)
-        return False
-    return True
+    cause = None
+    if source != STDIN:
+        try:
+            os.stat(source)
+        except FileNotFoundError:
+            cause = "no such file: check the path"
+        except OSError as error:
+            cause = f"{error.strerror}: check the path"
+    elif sys.stdin.isatty():
+        cause = "it is a terminal: pipe a recording in, or use whisper-gpu listen"
+    if cause:
+        console.error(AudioError(cause), source)
+    return not cause
 
 
 def _transcribe_all(
     model: "Model",
     sources: list[str],
-    options: dict[str, Any],
+    keywords: dict[str, Any],
     outputs: Outputs,
-    console: Console,
-    verbose: bool,
+    report: "_Report",
+    arguments: argparse.Namespace,
 ) -> None:
-    report = _Report(console, len(sources))
     outcomes = model.transcribe_many(
-        sources,
-        ordered=verbose,  # only printed text needs an order
-        on_segment=report.segment if verbose else None,
+        (sys.stdin.buffer if source == STDIN else source for source in sources),
+        ordered=arguments.verbose,  # only printed text needs an order
+        on_segment=report.segment if arguments.verbose else None,
         on_progress=report.progress,
-        **options,
+        **keywords,
     )
     for outcome in outcomes:
         if isinstance(outcome.error, OptionError):
             raise outcome.error  # the options do not suit the model, so every file would fail
-        if outcome.error is not None:
-            console.error(outcome.error, outcome.source)
-        if outcome.result is not None:
-            outputs.write(outcome.source, outcome.result)
-            report.describe(outcome.source, outcome.result)
+        _settle(outcome, outputs, report, arguments.strict)
         report.finish(outcome.source)
+        if outputs.is_disk_full:  # the rest of the work would be thrown away
+            break
+
+
+def _settle(outcome: "Outcome", outputs: Outputs, report: "_Report", strict: bool) -> None:
+    """Write one recording's files, or give it its one line of failure."""
+    source, transcript = _name(outcome.source), outcome.result
+    if outcome.error is not None:
+        report.console.error(outcome.error, source)
+    elif transcript is not None and strict and transcript.warnings:
+        cause = "; ".join(transcript.warnings)
+        report.console.error(AudioError(f"{cause} (not saved, because of --strict)"), source)
+        outputs.mark_out_of_date(source)
+    elif transcript is not None and outputs.write(source, transcript):
+        report.describe(source, transcript)
+
+
+def _name(audio: object) -> str:
+    return audio if isinstance(audio, str) else STDIN
 
 
 class _Report:
     """Shows text, notes and progress for files that advance side by side."""
 
     def __init__(self, console: Console, files: int) -> None:
-        self._console, self._files = console, files
-        self._finished = 0
-        self._shares: dict[str, float] = {}  # how far each running file is, from 0 to 1
-        self._printing: str | None = None
+        self.console, self._files = console, files
+        self.finished = self.warned = 0
+        self._shares: dict[object, float] = {}  # how far each running file is, from 0 to 1
+        self._printing: object = None
 
-    def segment(self, source: str, segment: Segment) -> None:
+    def segment(self, source: object, segment: Segment) -> None:
         if self._files > 1 and source != self._printing:
             self._printing = source
-            self._console.text(f"==> {source} <==")
-        self._console.text(segment_line(segment))
+            self.console.text(f"==> {shown(_name(source))} <==")
+        self.console.text(segment_line(segment))
 
-    def progress(self, source: str, done: float, total: float | None) -> None:
+    def progress(self, source: object, done: float, total: float | None) -> None:
         if self._files == 1:
-            self._console.bar.show(done, total)
+            self.console.bar.show(done, total)
         elif total:
             self._shares[source] = min(done / total, 1)
             self._show_files()
 
     def describe(self, source: str, transcript: Transcript) -> None:
+        self.warned += bool(transcript.warnings)
+        for note in transcript.notes:
+            self.console.note(note, source)
         for warning in transcript.warnings:
-            self._console.warn(warning, source)
+            self.console.warn(warning, source)
         if not transcript.text.strip():
-            self._console.note("no speech found", source)
+            self.console.note("no speech found", source)
         elif transcript.language and transcript.language_probability is not None:
             name = LANGUAGES[transcript.language].title()
-            self._console.note(f"detected {name} ({transcript.language_probability:.0%})", source)
+            self.console.note(f"detected {name} ({transcript.language_probability:.0%})", source)
 
-    def finish(self, source: str) -> None:
-        self._finished += 1
+    def finish(self, source: object) -> None:
+        self.finished += 1
         self._shares.pop(source, None)
         self._show_files()
 
     def _show_files(self) -> None:
-        done = self._finished + sum(self._shares.values())
-        self._console.bar.show(done, self._files, f"{self._finished} of {self._files} files")
+        done = self.finished + sum(self._shares.values())
+        self.console.bar.show(done, self._files, f"{self.finished} of {self._files} files")

@@ -20,6 +20,7 @@ other commands, each with its own --help:
 examples:
   whisper-gpu talk.mp3
   whisper-gpu *.mp4 --model large-v3 --language de -f srt -o subtitles
+  whisper-gpu recordings/ -o transcripts --skip_existing
   whisper-gpu convert talk.json -f vtt --max_line_width 32"""
 
 
@@ -27,12 +28,17 @@ def build_parser() -> Parser:
     parser = Parser(
         "whisper-gpu",
         "AUDIO",
-        "audio or video files",
+        "audio or video files, folders to search, @LIST for a file of paths, - for standard input",
         description="Transcribe speech with Whisper.",
         epilog=_EPILOG,
     )
     model_flags.add_flags(parser)
     output = outputs.add_flags(parser, formats.FORMATS, default="all")
+    outputs.add_beside_input(output)
+    about = "files' names, from {stem} {ext} {language} {task} {model} (default: {stem})"
+    output.add("--output_name", str, "PATTERN", about, default="{stem}")
+    output.switch("--skip_existing", "skip recordings whose files are all there, and newer")
+    output.switch("--strict", "fail a recording that has a warning, such as damage", default=False)
     output.switch("--verbose", "print the text as it is ready (default: True)", default=True)
     option_flags.add_flags(parser)
     return parser
