@@ -91,12 +91,5 @@ class ParallelRun:
             end, task = started
             outcome = await task
             self._draft.add(outcome.segments)
-            self._draft.warnings += [
-                f"the speech from {first:.1f} s to {last:.1f} s gave no text"
-                for first, last in outcome.lost
-            ]
-            self._draft.warnings += [
-                f"the token limit was reached, so words before {time:.1f} s may be missing"
-                for time in outcome.cut_off
-            ]
+            self._draft.warnings += outcome.warnings()
             self._draft.advance(end)

@@ -16,8 +16,8 @@ from whisper_gpu.transcription.excerpt import CHUNK_SECONDS, Excerpt, runs
 
 # In seconds.
 _SHORTEST_PAUSE = 0.15
-_LONG_PAUSE = 1.0  # ends a segment even inside a sentence
-_LONGEST_SEGMENT = 10.0
+LONG_PAUSE = 1.0  # ends a segment even inside a sentence
+LONGEST_SEGMENT = 10.0
 _ONSET = 0.1  # the voice detector is about this late
 _SHORT_WORD = 0.2
 SLOWEST_BYTE = 0.1  # of text, when it is spoken slowly
@@ -47,7 +47,7 @@ def phrases(
         """Cuts from `first` on: at a pause or a mark if there is one, and near the middle."""
         start, end = pause_at(first)[1], pause_at(stop)[0]
         inside = [place for place in costs if first < place < stop]
-        if end - start <= _LONGEST_SEGMENT or not inside:
+        if end - start <= LONGEST_SEGMENT or not inside:
             return [first]
 
         def merit(place: int) -> float:
@@ -61,7 +61,7 @@ def phrases(
     stops = {0, len(text)} | {
         place
         for place, (start, end) in pauses.items()
-        if end - start >= _LONG_PAUSE or _SENTENCE_END.search(ending(place))
+        if end - start >= LONG_PAUSE or _SENTENCE_END.search(ending(place))
     }
     cuts = [cut for first, stop in pairwise(sorted(stops)) for cut in divide(first, stop)]
     spans, time = [], 0.0
@@ -86,6 +86,11 @@ def trim_to_speech(excerpt: Excerpt, words: list[Word]) -> None:
         index = bisect_right(starts, word.start) - 1
         if index >= 0 and word.start + _ONSET < pauses[index][1] < word.end:
             word.start = pauses[index][1] - _ONSET
+
+
+def ends_sentence(word: str) -> bool:
+    """Judged by the text alone, for when the pause after it is not yet known."""
+    return bool(_SENTENCE_END.search(word)) and not _ABBREVIATION.search(word)
 
 
 def spoken_size(text: bytes) -> int:

@@ -60,10 +60,18 @@ class PlainReader:
             sot_sequence, text, excerpt.n_frames, with_probabilities=for_words
         )
         times = [frame * TIMESTAMP_SECONDS for frame in alignment.starts]
-        if _unexplained_speech(tokenizer, excerpt, text, times) > _TOLERATED:
+        if not covers_speech(tokenizer, excerpt, text, times):
             return None
         spans = phrases(tokenizer, excerpt, text, times)
         return make_segments(tokenizer, attempt, excerpt.seek, spans), alignment
+
+
+def covers_speech(
+    tokenizer: Tokenizer, excerpt: Excerpt, text: list[int], times: list[float]
+) -> bool:
+    if not text:
+        return excerpt.speech_seconds() <= _TOLERATED
+    return _unexplained_speech(tokenizer, excerpt, text, times) <= _TOLERATED
 
 
 def _unexplained_speech(

@@ -50,6 +50,15 @@ class Outcome:
         segments = sorted(self.segments + other.segments, key=lambda segment: segment.start)
         return Outcome(segments, self.lost + other.lost, self.cut_off + other.cut_off)
 
+    def warnings(self) -> list[str]:
+        return [
+            f"the speech from {first:.1f} s to {last:.1f} s gave no text"
+            for first, last in self.lost
+        ] + [
+            f"the token limit was reached, so words before {time:.1f} s may be missing"
+            for time in self.cut_off
+        ]
+
 
 def _can_halve(excerpt: Excerpt, passes: int) -> bool:
     return excerpt.duration >= _SHORTEST_TO_HALVE and passes < _MOST_PASSES

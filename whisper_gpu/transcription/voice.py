@@ -29,6 +29,7 @@ class Listener:
             _DETECTORS[engine] = _Detector(engine.device)
         self._engine, self._detector = engine, _DETECTORS[engine]
         self._previous = np.zeros((1, CHUNK), np.float32)
+        self._earlier_levels = np.zeros(_LEVEL_REACH, np.float32)
         self._state = self._detector.initial_state
 
     async def hear(self, chunks: np.ndarray) -> np.ndarray:
@@ -36,8 +37,11 @@ class Listener:
         if not len(chunks):
             return np.empty(0, np.float32)
         answer = asyncio.get_running_loop().create_future()
-        self._detector.add(self._engine, _Request(self._previous, chunks, self._state, answer))
+        request = _Request(self._previous, self._earlier_levels, chunks, self._state, answer)
+        self._detector.add(self._engine, request)
         self._previous = chunks[-1:].copy()
+        latest = np.concatenate([self._earlier_levels, levels(chunks[-_LEVEL_REACH:])])
+        self._earlier_levels = latest[-_LEVEL_REACH:]
         probabilities: np.ndarray
         probabilities, self._state = await answer
         return probabilities
@@ -46,6 +50,7 @@ class Listener:
 @dataclass
 class _Request:
     previous: np.ndarray  # (1, CHUNK)
+    earlier_levels: np.ndarray  # (_LEVEL_REACH,); a live block can lie wholly in a pause
     chunks: np.ndarray  # (n, CHUNK)
     state: Tensor
     answer: asyncio.Future[tuple[np.ndarray, Tensor]]  # probabilities, and the state after them
@@ -113,7 +118,7 @@ def _join(batch: list[_Request], device: torch.device) -> tuple[Tensor, np.ndarr
     shape = (sum(map(len, parts)), CHUNK)
     samples = torch.empty(shape, dtype=torch.float32, pin_memory=device.type == "cuda")
     np.concatenate(parts, out=samples.numpy())
-    return samples, np.concatenate([np.pad(_gains(r.chunks), (1, 0)) for r in batch])[1:, None]
+    return samples, np.concatenate([np.pad(_gains(r), (1, 0)) for r in batch])[1:, None]
 
 
 _DETECTORS: weakref.WeakKeyDictionary[Engine, _Detector] = weakref.WeakKeyDictionary()
@@ -125,7 +130,8 @@ def levels(chunks: np.ndarray) -> np.ndarray:
     return level
 
 
-def _gains(chunks: np.ndarray) -> np.ndarray:
-    nearby = sliding_window_view(np.pad(levels(chunks), _LEVEL_REACH), 2 * _LEVEL_REACH + 1)
+def _gains(request: _Request) -> np.ndarray:
+    parts = request.earlier_levels, levels(request.chunks), np.zeros(_LEVEL_REACH, np.float32)
+    nearby = sliding_window_view(np.concatenate(parts), 2 * _LEVEL_REACH + 1)
     gains: np.ndarray = _TARGET_LEVEL / nearby.max(1).clip(_TARGET_LEVEL / _MAX_GAIN, _TARGET_LEVEL)
     return gains
