@@ -23,14 +23,14 @@ def choose_device(device: str | torch.device | None) -> torch.device:
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
         if name == "cpu" and _has_nvidia_gpu():
-            _log.warning("this machine's NVIDIA GPU is idle, because %s", _why_no_gpu())
+            _log.warning("this machine's NVIDIA GPU is idle, because %s", why_no_gpu())
     if name == "cpu":
         return torch.device("cpu")
     match = re.fullmatch(r"cuda(?::([0-9]+))?", name)
     if not match:
         raise DeviceError(f"unknown device {name!r}: use cpu, cuda, or cuda:N for GPU number N")
     if not torch.cuda.is_available():
-        raise DeviceError(f"cannot use {name}, because {_why_no_gpu()}, or use the device cpu")
+        raise DeviceError(f"cannot use {name}, because {why_no_gpu()}, or use the device cpu")
     index = int(match[1]) if match[1] else torch.cuda.current_device()
     if index >= (count := torch.cuda.device_count()):
         raise DeviceError(f"there is no {name}: use a GPU number from 0 to {count - 1}")
@@ -41,7 +41,7 @@ def _has_nvidia_gpu() -> bool:
     return bool(glob.glob("/dev/nvidia[0-9]*") or shutil.which("nvidia-smi"))
 
 
-def _why_no_gpu() -> str:
+def why_no_gpu() -> str:
     if not _has_nvidia_gpu():
         return "no NVIDIA GPU was found: install its driver if there is one"
     if torch.version.cuda is None:
