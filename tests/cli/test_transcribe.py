@@ -79,3 +79,35 @@ def test_a_run_that_cannot_start_exits_with_2(flags, capsys):
     error = capsys.readouterr().err
     assert error.count("error: ") == 1
     assert "--debug" not in error
+
+
+def test_a_folder_of_odd_recordings_and_standard_input(capsys, monkeypatch):
+    speech = Path("a.wav").read_bytes()
+    Path("in").mkdir()
+    Path("in/2024.05.01").write_bytes(speech)
+    Path("in/README").write_text("not audio")
+    Path("in/cut.wav").write_bytes(speech[:-20_000])
+    with open("a.wav") as piped:
+        monkeypatch.setattr("sys.stdin", piped)
+        assert main(["in", "-", *QUICK, "-f", "txt", "-o", "out", "--strict"]) == 1
+    written = {path.name: path.read_text() for path in Path("out").iterdir()}
+    assert written.keys() == {"2024.05.txt", "stdin.txt"}
+    assert all("young man" in text for text in written.values())
+    out, error = capsys.readouterr()
+    assert "==> <stdin> <==" in out
+    assert "passed over 1 not named as audio or video: README" in error
+    assert "error: in/cut.wav: " in error
+
+
+def test_channels_and_tracks(capsys):
+    speech, rate = soundfile.read("a.wav")
+    soundfile.write("call.wav", np.stack([0 * speech, speech], 1), rate)
+    assert main(["call.wav", *QUICK, "--split_channels", "--audio_track", "0"]) == 0
+    assert {segment["channel"] for segment in saved("call.json")["segments"]} == {1}
+    assert main(["call.wav", *QUICK, "--audio_track", "1"]) == 1
+    assert "track" in capsys.readouterr().err.splitlines()[-1]
+
+
+def test_compute_type_reaches_the_model(capsys):
+    assert main(["a.wav", *QUICK, "--device", "cpu", "--compute_type", "float16"]) == 2
+    assert "float16 needs a GPU" in capsys.readouterr().err
