@@ -41,12 +41,12 @@ class Corpus:
 def read_corpus(folder: Path) -> Corpus:
     if (folder / "words.tsv").exists():
         words: dict[str, list[scores.TimedWord]] = {}
-        for row in _read_table(folder / "words.tsv"):
+        for row in read_table(folder / "words.tsv"):
             word = row["word"], float(row["start"]), float(row["end"])
             words.setdefault(row["file"], []).append(word)
         score = functools.partial(scores.boundary_errors, list(words.values()))
         return Corpus(list(words), {"word_timestamps": True}, score)
-    rows = _read_table(folder / "refs.tsv")
+    rows = read_table(folder / "refs.tsv")
     files, languages, texts = ([row[key] for row in rows] for key in ("file", "language", "text"))
     if len(set(languages)) > 1:
         return Corpus(files, {}, functools.partial(scores.language_errors, texts, languages))
@@ -54,7 +54,7 @@ def read_corpus(folder: Path) -> Corpus:
     return Corpus(files, {"language": languages[0]}, score)
 
 
-def _read_table(path: Path) -> list[dict[str, str]]:
+def read_table(path: Path) -> list[dict[str, str]]:
     with path.open(encoding="utf-8-sig", newline="") as file:
         return list(csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE))
 
