@@ -39,7 +39,7 @@ class Packer:
     def __init__(self, options: Options) -> None:
         self._options = options
         self._vad = options.vad_parameters
-        self._gate = _Gate(self._vad) if options.vad_filter else None
+        self._gate = Gate(self._vad) if options.vad_filter else None
         self._limit = round(min(self._vad.max_speech_duration_s * SAMPLE_RATE, N_SAMPLES))
         self._position = 0  # samples taken
         self._was_speaking = False
@@ -47,22 +47,14 @@ class Packer:
 
     def add(self, samples: np.ndarray, voice: np.ndarray, *, last: bool) -> list[Excerpt]:
         """`voice` has a probability for each chunk. Only the last block may end inside one."""
-        heard = Excerpt.of(samples, self._position, voice, self._speaking(voice))
+        speaking = speaking_chunks(voice, self._vad, self._was_speaking)
+        self._was_speaking = bool(speaking[-1:].any())
+        heard = Excerpt.of(samples, self._position, voice, speaking)
         self._position += len(samples)
         if self._gate:
             heard = self._gate.add(heard, last=last)
         self._pending += _inside_clips(heard, self._options.clip_timestamps)
         return [levelled(e) for e in self._windows(last) if not self._gate or e.speaking.any()]
-
-    def _speaking(self, voice: np.ndarray) -> np.ndarray:
-        """Between the two thresholds, a chunk takes after the one before it."""
-        high, low = self._vad.threshold, self._vad.neg_threshold
-        low = max(high - 0.15, 0.01) if low is None else low
-        states = np.concatenate([[self._was_speaking], voice >= high])
-        is_clear = np.concatenate([[True], (voice >= high) | (voice < low)])
-        speaking: np.ndarray = states[np.maximum.accumulate(np.arange(len(states)) * is_clear)]
-        self._was_speaking = bool(speaking[-1])
-        return speaking[1:]
 
     def _windows(self, last: bool) -> list[Excerpt]:
         windows = []
@@ -82,7 +74,17 @@ class Packer:
         return windows
 
 
-class _Gate:
+def speaking_chunks(voice: np.ndarray, vad: VadOptions, was_speaking: bool) -> np.ndarray:
+    """Between the two thresholds, a chunk takes after the one before it."""
+    high, low = vad.threshold, vad.neg_threshold
+    low = max(high - 0.15, 0.01) if low is None else low
+    states = np.concatenate([[was_speaking], voice >= high])
+    is_clear = np.concatenate([[True], (voice >= high) | (voice < low)])
+    speaking: np.ndarray = states[np.maximum.accumulate(np.arange(len(states)) * is_clear)]
+    return speaking[1:]
+
+
+class Gate:
     """Lets speech through, with its padding and short pauses.
 
     A chunk's fate depends only on those within `_reach`, so that many are held back.
@@ -107,10 +109,10 @@ class _Gate:
         n_settled = len(held) if last else max(len(held) - self._reach, 0)
         self._before = facts[: first + n_settled][-self._reach :]
         self._held = held[n_settled:]
-        kept = self._kept(self._with_doubtful(facts["speaking"], facts["voice"]))
+        kept = self.kept(self.with_doubtful(facts["speaking"], facts["voice"]))
         return held[:n_settled][kept[first : first + n_settled]]
 
-    def _with_doubtful(self, speaking: np.ndarray, voice: np.ndarray) -> np.ndarray:
+    def with_doubtful(self, speaking: np.ndarray, voice: np.ndarray) -> np.ndarray:
         """Speech, with doubtful sounds and blips counted only where they lie near it."""
         sure, near = np.zeros_like(speaking), np.zeros_like(speaking)
         for start, stop in runs(speaking):
@@ -121,7 +123,7 @@ class _Gate:
         widened: np.ndarray = sure | (near & (speaking | (voice >= self._doubtful)))
         return widened
 
-    def _kept(self, speaking: np.ndarray) -> np.ndarray:
+    def kept(self, speaking: np.ndarray) -> np.ndarray:
         bridged = speaking.copy()
         for start, stop in runs(~speaking):
             if stop - start < self._shortest_pause and start > 0 and stop < len(speaking):
