@@ -24,6 +24,8 @@ __all__ = [
     "AudioError",
     "Cancelled",
     "DeviceError",
+    "LiveStream",
+    "LiveUpdate",
     "Model",
     "ModelError",
     "OptionError",
@@ -42,6 +44,8 @@ __all__ = [
 
 # These bring in torch, which takes seconds, so they are imported on first use.
 _LAZY = {
+    "LiveStream": "whisper_gpu.api",
+    "LiveUpdate": "whisper_gpu.api",
     "Model": "whisper_gpu.api",
     "Outcome": "whisper_gpu.api",
     "load_model": "whisper_gpu.api",
@@ -52,7 +56,7 @@ _LAZY = {
 }
 
 if TYPE_CHECKING:
-    from whisper_gpu.api import Model, Outcome, load_model, transcribe
+    from whisper_gpu.api import LiveStream, LiveUpdate, Model, Outcome, load_model, transcribe
     from whisper_gpu.audio import load_audio, log_mel_spectrogram
     from whisper_gpu.model.checkpoints import available_models
 else:

@@ -6,7 +6,7 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, Future
 from typing import Any, Self, Unpack
 
 import numpy as np
@@ -14,16 +14,18 @@ import torch
 
 from whisper_gpu.api import hardware
 from whisper_gpu.api.jobs import Request, Run
+from whisper_gpu.api.live import LiveStream
 from whisper_gpu.api.streams import Outcome, SegmentStream, Stream, outcomes
-from whisper_gpu.audio import AudioSource, drained
+from whisper_gpu.audio import SAMPLE_RATE, AudioSource, drained
 from whisper_gpu.engine import Engine
 from whisper_gpu.errors import Cancelled, ModelError, OptionError
 from whisper_gpu.formats.terminal import ProgressBar, segment_line
 from whisper_gpu.model.checkpoints import Checkpoint
 from whisper_gpu.options import OptionArguments, Options
 from whisper_gpu.results import Segment, Transcript
-from whisper_gpu.transcription import detect_language
-from whisper_gpu.transcription.draft import OnProgress
+from whisper_gpu.transcription import detect_language, transcribe_recording
+from whisper_gpu.transcription.draft import OnProgress, OnSegment
+from whisper_gpu.transcription.live import Inbox, live_options
 
 _TURBO_LAYERS = (32, 4)  # of the encoder and the decoder
 
@@ -149,6 +151,55 @@ class Model:
             progress=on_progress is not None,
         )
         return Stream(run, outcomes(run, on_segment, on_progress))
+
+    def submit(
+        self,
+        audio: AudioSource,
+        *,
+        sample_rate: int | None = None,
+        fp16: bool | None = None,
+        on_segment: OnSegment | None = None,
+        on_progress: OnProgress | None = None,
+        **options: Unpack[OptionArguments],
+    ) -> Future[Transcript]:
+        """Start transcribing one recording, and return at once. Cancelling the future stops it.
+
+        The callbacks run on the model's own thread, which serves every caller: they must not block.
+        """
+        checked, engine = Options.parse(**options), self._engine(fp16)
+        self._warn_if_untrained(checked.task)
+        work = transcribe_recording(
+            engine,
+            drained(audio),
+            checked,
+            sample_rate=sample_rate,
+            on_segment=on_segment,
+            on_progress=on_progress,
+        )
+        future = engine.submit(work)
+        future.add_done_callback(lambda _: self)  # keeps a temporary model alive
+        return future
+
+    def live(
+        self,
+        *,
+        sample_rate: int = SAMPLE_RATE,
+        channels: int = 1,
+        interval: float = 0.25,
+        fp16: bool | None = None,
+        **options: Unpack[OptionArguments],
+    ) -> LiveStream:
+        """Start transcribing audio that is still being spoken: see docs/live.md.
+
+        Args:
+            sample_rate: Of the audio that will be fed, in Hz.
+            channels: Of that audio. They are mixed.
+            interval: Seconds between updates, while the machine keeps up.
+            options: Those of `transcribe`, but `beam_size` is 1 by default.
+        """
+        checked, inbox = live_options(**options), Inbox(sample_rate, channels)
+        self._warn_if_untrained(checked.task)
+        return LiveStream(self._engine(fp16), checked, inbox, interval, self._check_open)
 
     def detect_language(
         self,

@@ -1,0 +1,107 @@
+"""A stream's text: its final words, gathered into segments, and the news of them."""
+
+import dataclasses
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+from whisper_gpu.options import Options
+from whisper_gpu.results import Segment, Word, timed_words
+from whisper_gpu.transcription.phrasing import LONG_PAUSE, LONGEST_SEGMENT, ends_sentence
+
+
+@dataclass(frozen=True, kw_only=True)
+class LiveUpdate:
+    """What has changed in a live transcript since the update before."""
+
+    final: list[Word]  # follow the earlier final words, and never change
+    provisional: list[Word]  # follow those, and replace the earlier provisional words
+    segments: list[Segment]  # newly completed, of words that are final
+    time: float  # seconds of audio heard
+    language: str | None
+
+    def to_dict(self) -> dict[str, Any]:
+        """A copy made of plain dicts and lists, ready for `json.dump`."""
+        return {
+            "final": [word.to_dict() for word in self.final],
+            "provisional": [word.to_dict() for word in self.provisional],
+            "segments": [segment.to_dict() for segment in self.segments],
+            "time": self.time,
+            "language": self.language,
+        }
+
+
+class Script:
+    """Takes words as segments of one word each, which carry their tokens and scores."""
+
+    def __init__(self, options: Options) -> None:
+        self.segments: list[Segment] = []
+        self.provisional: list[Segment] = []
+        self._options = options
+        self._open: list[Segment] = []  # final words that no segment holds yet
+        self._end = 0.0  # of the last final word
+        self._untold: list[Word] = []
+        self._n_told = 0  # segments
+        self._told_provisional = ""
+
+    def add(self, words: list[Segment], now: float) -> None:
+        """Make words final."""
+        self._end = _put_in_order(words, self._end, now)
+        for word in words:
+            if self._open and (
+                word.start - self._open[-1].end >= LONG_PAUSE
+                or word.end - self._open[0].start > LONGEST_SEGMENT
+            ):
+                self.close_segment()
+            self._open.append(word)
+            self._untold += timed_words(word)
+            if ends_sentence(word.text):
+                self.close_segment()
+
+    def close_segment(self) -> None:
+        parts, self._open = self._open, []
+        if not parts:
+            return
+        words = [word for part in parts for word in timed_words(part)]
+        self.segments.append(
+            dataclasses.replace(
+                parts[0],
+                id=len(self.segments),
+                end=parts[-1].end,
+                text="".join(part.text for part in parts),
+                tokens=[token for part in parts for token in part.tokens],
+                temperature=max(part.temperature for part in parts),
+                avg_logprob=fmean(part.avg_logprob for part in parts),
+                compression_ratio=max(part.compression_ratio for part in parts),
+                words=words if self._options.word_timestamps else None,
+                _cue_words=words,
+            )
+        )
+
+    def news(self, now: float, language: str | None) -> LiveUpdate | None:
+        """None if no text has changed."""
+        segments = self.segments[self._n_told :]
+        provisional = "".join(word.text for word in self.provisional)
+        if not (self._untold or segments or provisional != self._told_provisional):
+            return None
+        final, self._untold = self._untold, []
+        self._n_told, self._told_provisional = len(self.segments), provisional
+        _put_in_order(self.provisional, self._end, now)
+        return LiveUpdate(
+            final=final,
+            provisional=[
+                dataclasses.replace(word) for part in self.provisional for word in timed_words(part)
+            ],
+            segments=segments,
+            time=now,
+            language=language,
+        )
+
+
+def _put_in_order(parts: list[Segment], time: float, latest: float) -> float:
+    """Words from different decodings can overlap. Returns the end of the last."""
+    for part in parts:
+        [word] = timed_words(part)
+        part.start = word.start = time = min(max(round(word.start, 2), time), latest)
+        part.end = word.end = time = min(max(round(word.end, 2), time), latest)
+    return time
