@@ -1,0 +1,142 @@
+"""`whisper-gpu listen`, on a pipe and on a pretended microphone."""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import soxr
+import srt
+
+from tests.transcription.material import SAMPLES, clip, join, silence
+from whisper_gpu import LiveUpdate, Segment, Word
+from whisper_gpu_cli import listen, model_flags
+from whisper_gpu_cli.console import Console
+from whisper_gpu_cli.main import main
+
+FLAGS = ["--language", "en", "--output_name", "out"]
+
+
+def pcm(samples, rate=16000):
+    return (soxr.resample(samples, 16000, rate) * 32768).astype("<i2").tobytes()
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder_with_the_shared_model(tmp_path, monkeypatch, tiny_model):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(model_flags, "load", lambda *_: contextlib.nullcontext(tiny_model))
+    with open(os.devnull) as nothing:
+        monkeypatch.setattr(sys, "stdin", nothing)
+        yield
+
+
+@pytest.fixture
+def sounddevice(monkeypatch):
+    """One 48 kHz microphone, which hears a sentence and is then unplugged."""
+
+    class Stream:
+        active = False
+
+        def __init__(self, *, samplerate, callback, finished_callback, **settings):
+            assert settings == {"device": None, "channels": 1, "dtype": "int16"}
+            self.start = lambda: (
+                callback(pcm(clip(2), samplerate), 0, None, SimpleNamespace(input_overflow=True)),
+                finished_callback(),
+            )
+            self.stop = self.close = lambda: None
+
+    def query_devices(device=None, kind=None):
+        if device is not None:
+            raise ValueError(f"No input device matching {device!r}")
+        return library.devices[0] if kind else library.devices
+
+    library = SimpleNamespace(
+        devices=[{"name": "Desk", "max_input_channels": 1, "default_samplerate": 48000.0}],
+        query_devices=query_devices,
+        check_input_settings=lambda **settings: None,
+        RawInputStream=Stream,
+        PortAudioError=type("PortAudioError", (Exception,), {}),
+    )
+    monkeypatch.setitem(sys.modules, "sounddevice", library)
+    return library
+
+
+def test_ctrl_c_ends_an_open_pipe_and_writes_the_files():
+    command = [sys.executable, "-m", "whisper_gpu_cli", "listen", "--model", "tiny", *FLAGS]
+    with subprocess.Popen(
+        [*command, "--sample_rate", "8000"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        process.stdin.write(pcm(join(2, silence(2)), 8000))
+        process.stdin.flush()
+        line = process.stdout.readline().decode()
+        process.send_signal(signal.SIGINT)
+        assert process.wait() == 0
+    assert line.startswith("[00:00.")
+    assert "young man" in line
+    assert "young man" in next(srt.parse(Path("out.srt").read_text())).content
+    assert {path.suffix for path in Path().iterdir()} == {".txt", ".srt", ".vtt", ".tsv", ".json"}
+
+
+def test_the_microphone_is_heard_at_its_own_rate_and_its_troubles_are_told(sounddevice, capsys):
+    assert main(["listen", *FLAGS]) == 0
+    out, error = capsys.readouterr()
+    saved = json.loads(Path("out.json").read_bytes())
+    assert "young man" in out
+    assert "young man" in saved["text"]
+    assert saved["duration"] == pytest.approx(3, abs=0.05)
+    assert len(saved["warnings"]) == 2
+    for told in ("listening to Desk", "some sound is missing", "was it unplugged?"):
+        assert told in error
+
+
+def test_a_file_with_a_header_is_refused(monkeypatch, capsys):
+    with open(SAMPLES / "austen-2.wav") as file:
+        monkeypatch.setattr(sys, "stdin", file)
+        assert main(["listen", "-", *FLAGS]) == 2
+    assert "give raw 16-bit PCM" in capsys.readouterr().err
+    assert not list(Path().iterdir())
+
+
+def test_what_is_missing_is_named(sounddevice, monkeypatch, tmp_path, capsys):
+    def error(*flags):
+        assert main(["listen", *flags]) == 2
+        [line] = capsys.readouterr().err.splitlines()
+        return line
+
+    assert "No input device matching 'USB'" in error("--microphone", "USB")
+    assert "two sources" in error("-", "--microphone", "1")
+    assert "clip_timestamps" in error("--clip_timestamps", "1,2")
+    sounddevice.devices[0]["max_input_channels"] = 0
+    assert "there is no microphone" in error()
+    monkeypatch.setitem(sys.modules, "sounddevice", None)
+    assert "pip install 'whisper-gpu[live]'" in error()
+    monkeypatch.delitem(sys.modules, "sounddevice")
+    (tmp_path / "sounddevice.py").write_text("raise OSError('PortAudio library not found')")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert "libportaudio2" in error()
+
+
+def test_a_terminal_shows_the_end_of_the_open_words_with_the_provisional_dimmed(
+    monkeypatch, capsys
+):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.setenv("COLUMNS", "14")
+    update = LiveUpdate(
+        final=[Word(text, 0, 1, 1) for text in (" Yes.", " Then", " we", " left")],
+        provisional=[Word(" 東京\033", 1, 2, 1)],
+        segments=[Segment(start=0, end=1, text=" Yes.")],
+        time=2,
+        language="en",
+    )
+    listen._Screen(Console()).show(update)
+    out, error = capsys.readouterr()
+    assert out == "[00:00.000 --> 00:01.000] Yes.\n"
+    assert error == "\r\033[K we left\033[2m 東京\033[0m"
