@@ -146,10 +146,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
         play_together([samples[:_WARM_UP] for samples in recordings[: args.streams]])
         turns = range(0, len(clips), args.streams)
         logs = [log for i in turns for log in play_together(recordings[i : i + args.streams])]
-    report["figures"] = {"streams": args.streams, **summarise(clips, logs, args.language)}
-    print("\n".join(f"{name}: {value}" for name, value in report["figures"].items()))
+    figures = {"streams": args.streams, **summarise(clips, logs, args.language)}
+    print("\n".join(f"{name}: {value}" for name, value in figures.items()))
     if args.json:
-        args.json.write_text(json.dumps(report, indent=1), "utf-8")
+        args.json.write_text(json.dumps(report | figures, indent=1), "utf-8")
 
 
 if __name__ == "__main__":

@@ -69,7 +69,7 @@ def run(arguments: argparse.Namespace, console: Console) -> int:
     given, keywords = vars(arguments), option_flags.transcribe_options(arguments)
     options = Options.parse(**keywords)
     model_flags.check(arguments)
-    audio = {key: given[key] for key in ("sample_rate", "channels", "interval") if key in given}
+    audio = {key: given[key] for key in given.keys() & {"sample_rate", "channels", "interval"}}
     source = _choose_source(given, audio)
     pattern = NamePattern(arguments.output_name, options, arguments.model or "")
     files = outputs.Outputs(arguments, console, Inputs.as_given([STDIN]), pattern)

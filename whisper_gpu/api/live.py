@@ -6,7 +6,6 @@ import threading
 import weakref
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future
-from numbers import Real
 from typing import Self
 
 from whisper_gpu.engine import Engine
@@ -15,7 +14,7 @@ from whisper_gpu.options import Options
 from whisper_gpu.results import Transcript
 from whisper_gpu.transcription.live import Captioner, Inbox, LiveUpdate, Pcm
 
-_SHORTEST_INTERVAL, _LONGEST_INTERVAL = 0.05, 30  # seconds
+_SHORTEST, _LONGEST = 0.05, 30  # seconds between updates
 
 
 class LiveStream:
@@ -32,10 +31,9 @@ class LiveStream:
         interval: float,
         check_open: Callable[[], None],
     ) -> None:
-        if not (isinstance(interval, Real) and _SHORTEST_INTERVAL <= interval <= _LONGEST_INTERVAL):
+        if not (isinstance(interval, int | float) and _SHORTEST <= interval <= _LONGEST):
             raise OptionError(
-                f"interval cannot be {interval!r}: give seconds from {_SHORTEST_INTERVAL} to "
-                f"{_LONGEST_INTERVAL}"
+                f"interval cannot be {interval!r}: give seconds from {_SHORTEST} to {_LONGEST}"
             )
         self._inbox, self._check_open = inbox, check_open  # the latter keeps the model alive
         self._outbox = outbox = _Outbox()

@@ -68,7 +68,8 @@ class Inbox:
     async def take(self, limit: int) -> tuple[np.ndarray, bool]:
         """Wait for samples, and say whether they are the last. Others come in whole chunks."""
         with self._lock:
-            self._arrival = arrival = None if self._is_ready() else Future()
+            self._arrival = None if self._is_ready() else Future()
+            arrival = self._arrival
         if arrival:
             await asyncio.wrap_future(arrival)
         with self._lock:
