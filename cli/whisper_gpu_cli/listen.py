@@ -17,7 +17,6 @@ from whisper_gpu.errors import AudioError, OptionError, WhisperError
 from whisper_gpu.files import STDIN, Inputs, NamePattern
 from whisper_gpu.formats.terminal import segment_line
 from whisper_gpu.formats.text import one_line, width
-from whisper_gpu.options import Options
 from whisper_gpu.results import Segment, Transcript
 from whisper_gpu_cli import model_flags, option_flags, outputs
 from whisper_gpu_cli.console import SOME_FILES_FAILED, Console
@@ -67,10 +66,12 @@ def build_parser() -> Parser:
 
 def run(arguments: argparse.Namespace, console: Console) -> int:
     given, keywords = vars(arguments), option_flags.transcribe_options(arguments)
-    options = Options.parse(**keywords)
     model_flags.check(arguments)
     audio = {key: given[key] for key in given.keys() & {"sample_rate", "channels", "interval"}}
     source = _choose_source(given, audio)
+    from whisper_gpu.transcription.live import live_options  # takes seconds, with torch
+
+    options = live_options(**keywords)
     pattern = NamePattern(arguments.output_name, options, arguments.model or "")
     files = outputs.Outputs(arguments, console, Inputs.as_given([STDIN]), pattern)
 

@@ -13,12 +13,13 @@ from whisper_gpu.errors import Cancelled, OptionError
 from whisper_gpu.options import Options
 from whisper_gpu.results import Transcript
 from whisper_gpu.transcription.live import Captioner, Inbox, LiveUpdate, Pcm
+from whisper_gpu.transcription.live.bell import Bell
 
 _SHORTEST, _LONGEST = 0.05, 30  # seconds between updates
 
 
 class LiveStream:
-    """Takes audio as it is spoken, and gives updates to `for`, `async for` or `poll`.
+    """Takes audio as it is spoken, and gives one reader updates: by `for`, `async for` or `poll`.
 
     Its work stops when a `with` over it is left, or it is dropped.
     """
@@ -115,14 +116,15 @@ class _Outbox:
     """Holds one update, into which later ones merge until it is taken."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # the collector may cancel a dropped stream inside `put`
         self._update: LiveUpdate | None = None
-        self._arrival: Future[None] = _uncancellable()
+        self._bell = Bell()
         self._is_closed = False
 
     def arrival(self) -> Future[None]:
         """Is done once there is an update, or there will be no more."""
-        return self._arrival
+        with self._lock:
+            return self._bell.listen(is_ready=self._is_closed or self._update is not None)
 
     def put(self, update: LiveUpdate) -> None:
         with self._lock:
@@ -130,27 +132,14 @@ class _Outbox:
                 final, segments = unread.final + update.final, unread.segments + update.segments
                 update = dataclasses.replace(update, final=final, segments=segments)
             self._update = update
-            self._wake()
+            self._bell.ring()
 
     def close(self) -> None:
         with self._lock:
             self._is_closed = True
-            self._wake()
+            self._bell.ring()
 
     def take(self) -> LiveUpdate | None:
         with self._lock:
             update, self._update = self._update, None
-            if update and not self._is_closed:
-                self._arrival = _uncancellable()
             return update
-
-    def _wake(self) -> None:
-        if not self._arrival.done():
-            self._arrival.set_result(None)
-
-
-def _uncancellable() -> Future[None]:
-    """A waiter that times out must leave it for the next."""
-    future: Future[None] = Future()
-    future.set_running_or_notify_cancel()
-    return future

@@ -3,7 +3,6 @@
 import asyncio
 import threading
 from collections import deque
-from concurrent.futures import Future
 from typing import TypeAlias
 
 import numpy as np
@@ -15,6 +14,7 @@ from whisper_gpu.audio.mixer import Mixer
 from whisper_gpu.audio.sources import MAX_ARRAY_CHANNELS, as_floats, as_frames
 from whisper_gpu.audio.vad import CHUNK
 from whisper_gpu.errors import OptionError
+from whisper_gpu.transcription.live.bell import Bell
 
 Pcm: TypeAlias = bytes | bytearray | memoryview | np.ndarray | torch.Tensor
 
@@ -39,7 +39,7 @@ class Inbox:
         self._blocks: deque[np.ndarray] = deque()
         self._n_waiting = 0  # samples
         self._has_ended = False
-        self._arrival: Future[None] | None = None
+        self._bell = Bell()
 
     @property
     def seconds(self) -> float:
@@ -68,9 +68,8 @@ class Inbox:
     async def take(self, limit: int) -> tuple[np.ndarray, bool]:
         """Wait for samples, and say whether they are the last. Others come in whole chunks."""
         with self._lock:
-            self._arrival = None if self._is_ready() else Future()
-            arrival = self._arrival
-        if arrival:
+            arrival = self._bell.listen(is_ready=self._is_ready())
+        if not arrival.done():
             await asyncio.wrap_future(arrival)
         with self._lock:
             last = self._has_ended and self._n_waiting <= limit
@@ -93,10 +92,8 @@ class Inbox:
             self._blocks.append(samples)
             self._n_waiting += len(samples)
             self._has_ended = last
-            if self._arrival and self._is_ready():
-                if self._arrival.set_running_or_notify_cancel():
-                    self._arrival.set_result(None)
-                self._arrival = None
+            if self._is_ready():
+                self._bell.ring()
 
     def _frames(self, pcm: Pcm) -> np.ndarray:
         """(frames, channels)."""

@@ -9,6 +9,8 @@ from whisper_gpu.options import Options
 from whisper_gpu.results import Segment, Word, timed_words
 from whisper_gpu.transcription.phrasing import LONG_PAUSE, LONGEST_SEGMENT, ends_sentence
 
+_MARK_MERIT = 0.25  # seconds of pause that a mark is worth; one that ends a sentence counts twice
+
 
 @dataclass(frozen=True, kw_only=True)
 class LiveUpdate:
@@ -48,18 +50,18 @@ class Script:
         """Make words final."""
         self._end = _put_in_order(words, self._end, now)
         for word in words:
-            if self._open and (
-                word.start - self._open[-1].end >= LONG_PAUSE
-                or word.end - self._open[0].start > LONGEST_SEGMENT
-            ):
+            if self._open and word.start - self._open[-1].end >= LONG_PAUSE:
                 self.close_segment()
             self._open.append(word)
+            if len(self._open) > 1 and word.end - self._open[0].start > LONGEST_SEGMENT:
+                self.close_segment(best_break(self._open, len(self._open) // 3, len(self._open)))
             self._untold += timed_words(word)
             if ends_sentence(word.text):
                 self.close_segment()
 
-    def close_segment(self) -> None:
-        parts, self._open = self._open, []
+    def close_segment(self, n_words: int | None = None) -> None:
+        parts = self._open[:n_words]
+        del self._open[:n_words]
         if not parts:
             return
         words = [word for part in parts for word in timed_words(part)]
@@ -96,6 +98,17 @@ class Script:
             time=now,
             language=language,
         )
+
+
+def best_break(words: list[Segment], first: int, stop: int) -> int:
+    """The word after `first` and before `stop` that follows the clearest pause or mark."""
+
+    def merit(index: int) -> float:
+        before = words[index - 1]
+        marks = ends_sentence(before.text) + (not before.text[-1].isalnum())
+        return words[index].start - before.end + _MARK_MERIT * marks
+
+    return max(range(first + 1, stop), key=merit)
 
 
 def _put_in_order(parts: list[Segment], time: float, latest: float) -> float:

@@ -1,7 +1,5 @@
 """The latest speech: first some whose text is final, as context, and then the rest."""
 
-from itertools import pairwise
-
 import numpy as np
 
 from whisper_gpu.audio import SAMPLE_RATE
@@ -9,12 +7,11 @@ from whisper_gpu.audio.vad import CHUNK
 from whisper_gpu.options import VadOptions
 from whisper_gpu.results import Segment
 from whisper_gpu.transcription.excerpt import CHUNK_SECONDS, Excerpt, n_chunks
+from whisper_gpu.transcription.live.script import best_break
 from whisper_gpu.transcription.packing import Gate, speaking_chunks
-from whisper_gpu.transcription.phrasing import ends_sentence
 
 _MOST_CONTEXT = n_chunks(16.0)
 _MOST_CONTEXT_TOKENS = 112  # leaves room for a full prompt and as many tokens again
-_SENTENCE_MERIT = 0.5  # a cut between sentences is worth a pause of these many seconds
 UNDECIDED = 0.3  # seconds for which a sound may still turn out to be speech
 _LONGEST_GAP = n_chunks(60.0)  # beyond every span that the gate's settings can name
 
@@ -88,15 +85,10 @@ class Tape:
 
     def _shorten_context(self) -> None:
         """Cut at the best pause among the middle words."""
-        first, stop = len(self.context) // 4, 2 * len(self.context) // 3
-        merits = [
-            after.start - before.end + _SENTENCE_MERIT * ends_sentence(before.text)
-            for before, after in pairwise(self.context[first : stop + 1])
-        ]
-        if not merits:
+        if (count := len(self.context)) < 2:
             self.drop(self._settled)
             return
-        cut = first + int(np.argmax(merits)) + 1
+        cut = best_break(self.context, count // 4, 2 * count // 3 + 1)
         middle = (self.context[cut - 1].end + self.context[cut].start) / 2
         self.context, self.audio = self.context[cut:], self.audio[self._chunk_at(middle) :]
 
