@@ -21,7 +21,7 @@ import soundfile
 from whisper_gpu.formats import FORMATS
 
 _SAMPLES = Path(__file__).parent.parent / "samples"
-_POLL = 0.002  # seconds; short enough to land between two files of one recording
+_POLL = 1e-4  # seconds; short enough to land between two files of one recording
 _ATTEMPTS = 5  # at killing a run before it ends by itself
 
 Files = dict[str, bytes]
@@ -93,18 +93,17 @@ class Experiment:
         return Trial(len(standing), len(left) - len(standing), faults)
 
     def _kill_during_work(self, out: Path, chance: random.Random) -> bool:
-        """Start-up takes longer than the work, so the moment is counted from the outputs."""
-        written = chance.randrange(1, len(self.expected) - len(FORMATS))
+        """Start-up takes longer than the work, so the moment is counted from a random output."""
+        awaited = out / chance.choice(sorted(self.expected))
         delay = chance.choice([0, chance.uniform(0, self._pace)])  # 0 aims at the writing itself
         with self._start(out) as run:
-            while run.poll() is None and self._count(out) < written:
+            while run.poll() is None and not awaited.exists():
                 time.sleep(_POLL)
-            time.sleep(delay)
+            if delay:  # even a sleep of 0 gives up the core, and the writing would end first
+                time.sleep(delay)
             run.kill()
-        return run.returncode == -signal.SIGKILL and self._count(out) < len(self.expected)
-
-    def _count(self, out: Path) -> int:
-        return sum((out / name).exists() for name in self.expected)
+        is_complete = self.expected.keys() <= read_files(out).keys()
+        return run.returncode == -signal.SIGKILL and not is_complete
 
     def _bad(self, name: str, files: Files) -> bool:
         """Batch companions change rounding, so only a batch of one must repeat every byte."""

@@ -42,7 +42,7 @@ def run(arguments: argparse.Namespace, console: Console) -> int:
             try:
                 _transcribe_all(model, sources, keywords, outputs, report, arguments)
             except Exception as error:
-                if not report.finished:
+                if not report.saved:
                     raise
                 console.explain(error)  # the run did start, so it ends with its summary
     return console.summarise(
@@ -95,7 +95,7 @@ def _transcribe_all(
         **keywords,
     )
     for outcome in outcomes:
-        if isinstance(outcome.error, OptionError):
+        if isinstance(outcome.error, OptionError) and not report.saved:
             raise outcome.error  # the options do not suit the model, so every file would fail
         _settle(outcome, outputs, report, arguments.strict)
         report.finish(outcome.source)
@@ -125,7 +125,7 @@ class _Report:
 
     def __init__(self, console: Console, files: int) -> None:
         self.console, self._files = console, files
-        self.finished = self.warned = 0
+        self.finished = self.saved = self.warned = 0
         self._shares: dict[object, float] = {}  # how far each running file is, from 0 to 1
         self._printing: object = None
 
@@ -143,6 +143,7 @@ class _Report:
             self._show_files()
 
     def describe(self, source: str, transcript: Transcript) -> None:
+        self.saved += 1
         self.warned += bool(transcript.warnings)
         for note in transcript.notes:
             self.console.note(note, source)
