@@ -1,0 +1,64 @@
+"""`whisper-gpu serve`: OpenAI's audio API, live captions and a page."""
+
+import argparse
+import os
+from dataclasses import fields
+from importlib.util import find_spec
+from typing import Any
+
+from whisper_gpu.errors import WhisperError
+from whisper_gpu.server.address import bind
+from whisper_gpu.server.settings import KEY_VARIABLE, Settings
+from whisper_gpu_cli import model_flags
+from whisper_gpu_cli.console import Console
+from whisper_gpu_cli.parsing import Parser, Section, number, whole
+
+_EXTRA = ("fastapi", "prometheus_client", "python_multipart", "uvicorn", "websockets")
+
+
+def build_parser() -> Parser:
+    parser = Parser(
+        "whisper-gpu serve",
+        description="Serve OpenAI's audio API, live captions over a WebSocket, and a page.",
+    )
+    model_flags.add_flags(parser)
+
+    def add(flags: Section, name: str, read: Any, metavar: str, about: str) -> None:
+        flags.add(f"--{name}", read, metavar, f"{about} (default: {getattr(Settings, name)})")
+
+    access = Section(parser, "access")
+    add(access, "host", str, "HOST", "the address to listen on; 0.0.0.0 is all of them")
+    add(access, "port", whole, "PORT", "0 takes a free one")
+    access.add("--api_key", str, "KEY", f"what clients must send (default: ${KEY_VARIABLE})")
+    access.switch("--allow_no_key", "listen beyond this machine without a key")
+    access.add(
+        "--allow_origins",
+        lambda text: text.replace(",", " ").split(),
+        "LIST",
+        "other sites whose pages may call the server, as in https://app.example.com",
+        action="extend",
+    )
+
+    limits = Section(parser, "limits")
+    add(limits, "max_upload_mb", number, "MB", "the largest file")
+    add(limits, "max_audio_seconds", number, "SECONDS", "the longest recording or live stream")
+    add(limits, "max_queue", whole, "N", "requests at once, waiting ones included")
+    add(limits, "max_streams", whole, "N", "live streams at once")
+    add(limits, "idle_timeout", number, "SECONDS", "how long a client may stand still")
+
+    search = Section(parser, "transcription")
+    search.add("--language", str, "LANGUAGE", "for requests that name none (default: detect it)")
+    add(search, "beam_size", whole, "N", "beams for uploads; 1 is greedy")
+    return parser
+
+
+def run(arguments: argparse.Namespace, console: Console) -> int:
+    given = {"api_key": os.environ.get(KEY_VARIABLE), **vars(arguments)}
+    settings = Settings(**{f.name: given[f.name] for f in fields(Settings) if f.name in given})
+    if not all(map(find_spec, _EXTRA)):
+        raise WhisperError("serve needs more packages: pip install 'whisper-gpu[server]'")
+    with bind(settings) as socket, model_flags.load(arguments, console) as model:
+        from whisper_gpu.server.running import Server
+
+        Server(model, settings).run([socket])
+    return 0

@@ -1,0 +1,83 @@
+"""`whisper-gpu serve`, and stopping it."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+import soundfile
+
+from tests.server.serving import PATIENCE, Client, file_part, form, reply_on, wait_until
+from tests.server.test_captions import messages
+from whisper_gpu.server.settings import KEY_VARIABLE
+from whisper_gpu_cli import serve as command
+from whisper_gpu_cli.main import main
+
+
+def test_sigterm_finishes_the_work_in_flight(clip, spool):
+    with subprocess.Popen(
+        [sys.executable, "-m", "whisper_gpu_cli", "serve", "--model=tiny", "--port=0"],
+        env=os.environ | {KEY_VARIABLE: "key", "TMPDIR": str(spool)},
+        stderr=subprocess.PIPE,
+        text=True,
+    ) as process:
+        try:
+            line = next(line for line in process.stderr if line.startswith("listening on"))
+            server, key = Client(line.split()[-1], "key"), {"Authorization": "Bearer key"}
+            assert server.url.startswith("http://127.0.0.1:")
+            assert server.request("GET", "/v1/models").status == 401
+
+            body = form(file_part(clip.read_bytes()), language="en")
+            upload = server.start_post(body[:1000], key | {"Content-Length": str(len(body))})
+            with server.live("language=en", additional_headers=key) as stream:
+                stream.recv(PATIENCE)
+                stream.send(soundfile.read(clip, dtype="int16")[0].tobytes())
+                wait_until(lambda: server.metric('whisper_audio_seconds_total{source="live"}'))
+                wait_until(lambda: server.metric("whisper_requests_in_flight"))
+
+                process.send_signal(signal.SIGTERM)
+                assert "finishing 2 in flight" in process.stderr.readline()
+                with pytest.raises(ConnectionRefusedError):
+                    server.request("GET", "/health")
+                done = messages(stream)[-1]
+            assert "young man" in done["text"]
+            assert (done["reason"], stream.close_code) == ("shutdown", 1001)
+            upload.send(body[1000:])
+            assert "young man" in json.loads(reply_on(upload).body)["text"]
+            assert (process.wait(PATIENCE), process.stderr.read()) == (0, "")
+        finally:
+            process.kill()
+    assert not list(spool.glob("whisper-gpu-upload-*"))
+
+
+def test_a_second_signal_drops_the_work(serve, held, spool):
+    server = serve(held)
+    connection, call = server.start_post(form(file_part())), held.next_call()
+    server.close()
+    assert call.future.cancelled() and not any(spool.iterdir())
+    with pytest.raises(ConnectionError):
+        reply_on(connection)
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--host", "0.0.0.0"], "--allow_no_key"),
+        (["--host", "0.0.0.0", "--api_key", ""], "the API key is empty"),
+        (["--allow-origins", "http://a.example,b.example"], "'b.example'"),
+        (["--max_queue", "0"], "max_queue"),
+    ],
+)
+def test_bad_flags_are_refused_before_a_model_loads(flags, cause, capsys, monkeypatch):
+    monkeypatch.delenv(KEY_VARIABLE, raising=False)
+    monkeypatch.delattr(command.model_flags, "load")
+    assert main(["serve", "--port=0", *flags]) == 2
+    assert cause in capsys.readouterr().err
+
+
+def test_a_missing_extra_gives_the_pip_command(capsys, monkeypatch):
+    monkeypatch.setitem(sys.modules, "fastapi", None)
+    assert main(["serve"]) == 2
+    assert "pip install 'whisper-gpu[server]'" in capsys.readouterr().err
