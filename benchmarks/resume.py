@@ -19,6 +19,7 @@ import numpy as np
 import soundfile
 
 from whisper_gpu.formats import FORMATS
+from whisper_gpu_cli.console import INTERRUPTED
 
 _SAMPLES = Path(__file__).parent.parent / "samples"
 _POLL = 1e-4  # seconds; short enough to land between two files of one recording
@@ -31,6 +32,7 @@ Files = dict[str, bytes]
 class Trial:
     standing: int  # outputs on the disk after the kill
     drafts: int  # temporary files after the kill
+    seconds: float  # from the signal to the end of the process
     faults: list[str]
 
 
@@ -69,10 +71,10 @@ class Experiment:
         chance = random.Random(f"{self._arguments.seed} {number}")
         for attempt in range(_ATTEMPTS):
             out = self._scratch / f"trial-{number}-{attempt}"
-            if self._kill_during_work(out, chance):
+            if seconds := self._kill_during_work(out, chance):
                 break
         else:
-            return Trial(len(self.expected), 0, ["no kill landed during the work"])
+            return Trial(len(self.expected), 0, 0, ["no kill landed during the work"])
         left = read_files(out)
         standing = [name for name in left if name in self.expected]
         faults = [f"{name} is wrong after the kill" for name in standing if self._bad(name, left)]
@@ -90,10 +92,13 @@ class Experiment:
         faults += [
             f"{n} was redone" for n, t in finished.items() if (out / n).stat().st_mtime_ns != t
         ]
-        return Trial(len(standing), len(left) - len(standing), faults)
+        return Trial(len(standing), len(left) - len(standing), seconds, faults)
 
-    def _kill_during_work(self, out: Path, chance: random.Random) -> bool:
-        """Start-up takes longer than the work, so the moment is counted from a random output."""
+    def _kill_during_work(self, out: Path, chance: random.Random) -> float | None:
+        """The seconds that the run took to end, or None if its work was done already.
+
+        Start-up takes longer than the work, so the moment is counted from a random output.
+        """
         awaited = out / chance.choice(sorted(self.expected))
         delay = chance.choice([0, chance.uniform(0, self._pace)])  # 0 aims at the writing itself
         with self._start(out) as run:
@@ -101,9 +106,15 @@ class Experiment:
                 time.sleep(_POLL)
             if delay:  # even a sleep of 0 gives up the core, and the writing would end first
                 time.sleep(delay)
-            run.kill()
+            sent = time.perf_counter()
+            run.send_signal(signal.SIGINT if self._arguments.ctrl_c else signal.SIGKILL)
+        seconds = time.perf_counter() - sent
         is_complete = self.expected.keys() <= read_files(out).keys()
-        return run.returncode == -signal.SIGKILL and not is_complete
+        return (
+            seconds
+            if run.returncode in (-signal.SIGKILL, INTERRUPTED) and not is_complete
+            else None
+        )
 
     def _bad(self, name: str, files: Files) -> bool:
         """Batch companions change rounding, so only a batch of one must repeat every byte."""
@@ -134,12 +145,14 @@ def main() -> int:
     parser.add_argument("--trials", type=int, default=20)
     parser.add_argument("--parallel", type=int, default=1, help="trials at once")
     parser.add_argument("--recordings", type=int, default=8, help="3 or more")
+    parser.add_argument("--ctrl_c", action="store_true", help="send SIGINT in place of SIGKILL")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--model", default="tiny")
     parser.add_argument("--device", default="auto")
     for name in ("batch_size", "beam_size", "threads"):
         parser.add_argument(f"--{name}", type=int, default=1)
     arguments = parser.parse_args()
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # or a background job's runs ignore it
 
     trials = []
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(arguments.parallel) as pool:
@@ -155,7 +168,8 @@ def main() -> int:
     print(
         f"{passed} of {len(trials)} trials passed; "
         f"{sum(trial.standing % len(FORMATS) > 0 for trial in trials)} kills fell between one "
-        f"recording's files, and {sum(trial.drafts > 0 for trial in trials)} left a temporary file"
+        f"recording's files, and {sum(trial.drafts > 0 for trial in trials)} left a temporary file; "
+        f"the slowest took {max(trial.seconds for trial in trials):.2f} s to end"
     )
     return int(passed < len(trials))
 
