@@ -72,6 +72,7 @@ def test_ctrl_c_ends_an_open_pipe_and_writes_the_files():
         [*command, "--sample_rate", "8000"],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         process.stdin.write(pcm(join(2, silence(2)), 8000))
@@ -79,6 +80,7 @@ def test_ctrl_c_ends_an_open_pipe_and_writes_the_files():
         line = process.stdout.readline().decode()
         process.send_signal(signal.SIGINT)
         assert process.wait() == 0
+        assert process.stderr.read().splitlines()[-1] == b"wrote out.*"
     assert line.startswith("[00:00.")
     assert "young man" in line
     assert "young man" in next(srt.parse(Path("out.srt").read_text())).content

@@ -76,6 +76,7 @@ class LiveStream:
     def cancel(self) -> None:
         """Stop the work, from any thread. Asking for more then raises `Cancelled`."""
         self._work.cancel()
+        self.end()
 
     def __iter__(self) -> Self:
         return self

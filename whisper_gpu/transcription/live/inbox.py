@@ -64,6 +64,7 @@ class Inbox:
                     self._mixer.warn("the audio ends inside a sample: is it 16-bit PCM?")
                 rest = self._resampler.resample_chunk(np.empty(0, np.float32), last=True)
                 self._put(rest, last=True)
+                del self._resampler  # or soxr reports a leak at exit, if a daemon thread fed it
 
     async def take(self, limit: int) -> tuple[np.ndarray, bool]:
         """Wait for samples, and say whether they are the last. Others come in whole chunks."""
