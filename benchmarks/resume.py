@@ -168,7 +168,7 @@ def main() -> int:
     print(
         f"{passed} of {len(trials)} trials passed; "
         f"{sum(trial.standing % len(FORMATS) > 0 for trial in trials)} kills fell between one "
-        f"recording's files, and {sum(trial.drafts > 0 for trial in trials)} left a temporary file; "
+        f"recording's files, {sum(trial.drafts > 0 for trial in trials)} left a temporary file; "
         f"the slowest took {max(trial.seconds for trial in trials):.2f} s to end"
     )
     return int(passed < len(trials))

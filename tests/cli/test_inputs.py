@@ -66,8 +66,8 @@ def test_what_cannot_be_read_in_a_folder_is_named(capsys, monkeypatch):
     assert main(["in", *TO_OUT]) == 1
     assert texts() == {"a.txt": "a"}
     assert capsys.readouterr().err.splitlines() == [
-        "error: in/link.wav: it is a broken link, a pipe or a device",
-        "error: in/pipe.wav: it is a broken link, a pipe or a device",
+        "error: in/link.wav: cannot follow this link: No such file or directory",
+        "error: in/pipe.wav: it is a pipe or a device, which could wait for ever",
         "error: in/locked: cannot search this folder: Permission denied",
         "3 of 4 files failed",
     ]

@@ -2,6 +2,7 @@
 
 import os
 import re
+import stat
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -111,8 +112,8 @@ def _search(root: str, found: Inputs, holds_audio: Callable[[str], bool]) -> Non
     n_failures, n_recordings, others = len(found.failures), 0, []
     for subfolder, entry in _walk(root, found):
         ending = _ending(entry.name)
-        if ending in _ENDINGS and not os.path.isfile(entry):  # reading a pipe could wait for ever
-            found.failures.append((entry.path, "it is a broken link, a pipe or a device"))
+        if ending in _ENDINGS and (cause := _why_not_a_file(entry.path)):
+            found.failures.append((entry.path, cause))
         elif ending in _ENDINGS or (
             not ending and os.path.isfile(entry) and holds_audio(entry.path)
         ):
@@ -126,6 +127,16 @@ def _search(root: str, found: Inputs, holds_audio: Callable[[str], bool]) -> Non
         found.notes.append((root, remark + (" and so on" if len(others) > len(examples) else "")))
     if not n_recordings and len(found.failures) == n_failures:
         found.failures.append((root, "no audio or video in this folder: check the path"))
+
+
+def _why_not_a_file(path: str) -> str | None:
+    try:
+        mode = os.stat(path).st_mode
+    except OSError as error:
+        return (
+            f"cannot follow this link: {error.strerror}" if os.path.islink(path) else error.strerror
+        )
+    return None if stat.S_ISREG(mode) else "it is a pipe or a device, which could wait for ever"
 
 
 def _walk(root: str, found: Inputs) -> Iterable[tuple[str, os.DirEntry[str]]]:
@@ -149,10 +160,11 @@ def _walk(root: str, found: Inputs) -> Iterable[tuple[str, os.DirEntry[str]]]:
         for entry in entries:
             if _is_hidden(entry.name):
                 continue
-            if not os.path.isdir(entry):
-                yield subfolder, entry
-            elif entry.is_symlink():  # last, so that a folder goes by its own name if it can
+            if entry.is_dir(follow_symlinks=False):
+                children.append((entry.path, os.path.join(subfolder, entry.name)))
+            elif entry.is_symlink() and os.path.isdir(entry):
+                # Last, so that a folder goes by its own name if it can.
                 waiting.appendleft((entry.path, os.path.join(subfolder, entry.name)))
             else:
-                children.append((entry.path, os.path.join(subfolder, entry.name)))
+                yield subfolder, entry
         waiting.extend(reversed(children))
