@@ -38,11 +38,7 @@ class Tokenizer:
     """Text to tokens and back. `vocabulary` maps spellings to ids, as `vocab.json` does."""
 
     def __init__(self, vocabulary: Mapping[str, int], n_vocab: int) -> None:
-        if n_vocab not in _LAYOUTS:
-            raise ModelError(
-                f"a vocabulary of {n_vocab} tokens is not one of Whisper's "
-                f"({', '.join(map(str, _LAYOUTS))}): choose a model without added tokens"
-            )
+        check_size(n_vocab)
         n_text, n_languages = _LAYOUTS[n_vocab]
         self._ids = {
             spelling: token
@@ -119,8 +115,21 @@ class Tokenizer:
         )
 
 
+def check_size(n_vocab: int) -> None:
+    if n_vocab not in _LAYOUTS:
+        raise ModelError(
+            f"a vocabulary of {n_vocab} tokens is not one of Whisper's "
+            f"({', '.join(map(str, _LAYOUTS))}): choose a model without added tokens"
+        )
+
+
+def spell(piece: bytes) -> str:
+    """A token's bytes as a vocabulary file has them."""
+    return piece.decode("latin-1").translate(_SPELL)
+
+
 def _spell(text: str) -> str:
-    return text.encode().decode("latin-1").translate(_SPELL)
+    return spell(text.encode())
 
 
 def _unspell(spelling: str) -> bytes:

@@ -1,7 +1,7 @@
 """Small seeded models, written by transformers, stand for the shapes that are too big to fetch."""
 
+import itertools
 import json
-import shutil
 
 import pytest
 import torch
@@ -78,11 +78,22 @@ def test_shards_in_half_precision(write, tmp_path):
         open_checkpoint(tmp_path)
 
 
-def test_pickled_weights(write, tmp_path):
+@pytest.mark.parametrize(("n_shards", "is_zip"), [(1, True), (1, False), (3, True)])
+def test_pickled_weights(write, tmp_path, n_shards, is_zip):
     model = write()
     (tmp_path / "model.safetensors").unlink()
-    torch.save(model.state_dict(), tmp_path / "pytorch_model.bin")
+    state = model.state_dict()
+    files = [f"pytorch_model-{index}.bin" for index in range(n_shards)]
+    if n_shards == 1:
+        files = ["pytorch_model.bin"]
+    places = dict(zip(state, itertools.cycle(files)))
+    for file in files:
+        shard = {name: tensor for name, tensor in state.items() if places[name] == file}
+        torch.save(shard, tmp_path / file, _use_new_zipfile_serialization=is_zip)
+    if n_shards > 1:
+        (tmp_path / "pytorch_model.bin.index.json").write_text(json.dumps({"weight_map": places}))
     assert_same_weights(open_checkpoint(tmp_path), model)
+    assert_same_weights(open_checkpoint(tmp_path / files[0]), model)
 
 
 def test_a_fine_tune_without_side_files(write, tmp_path, tiny_checkpoint):
@@ -137,12 +148,15 @@ def test_a_truncated_file_is_named(write, tmp_path, name):
         open_checkpoint(tmp_path)
 
 
-def test_a_folder_in_another_format(tmp_path, samples):
-    shutil.copy(samples[0].path, tmp_path / "model.bin")
-    with pytest.raises(ModelError, match="CTranslate2"):
-        open_checkpoint(tmp_path)
-    with pytest.raises(ModelError, match="is a file"):
-        open_checkpoint(tmp_path / "model.bin")
-    (tmp_path / "model.bin").rename(tmp_path / "pytorch_model.bin")
-    with pytest.raises(ModelError, match="unreadable"):
+def test_an_adapter_beside_whole_weights_is_not_ignored_silently(write, tmp_path, caplog):
+    model = write()
+    (tmp_path / "adapter_config.json").write_text("{}")
+    assert_same_weights(open_checkpoint(tmp_path), model)
+    assert "not applied" in caplog.text
+
+
+def test_alignment_heads_that_are_not_pairs(write, tmp_path):
+    write()
+    (tmp_path / "generation_config.json").write_text('{"alignment_heads": [1, 2]}')
+    with pytest.raises(ModelError, match=r"generation_config\.json.*not pairs"):
         open_checkpoint(tmp_path)

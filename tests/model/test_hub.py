@@ -1,38 +1,39 @@
+"""Downloads, through the hub's own client, from a mock of the hub."""
+
 import json
+import shutil
 import subprocess
 import sys
-from types import SimpleNamespace
-from unittest.mock import Mock
+import threading
+import time
 
-import huggingface_hub
 import pytest
-from huggingface_hub import errors
+from huggingface_hub import constants, hf_hub_url
+from safetensors.torch import save
 
+from tests.model.mock_hub import MockHub
+from tests.model.writers import write_pt
 from whisper_gpu.errors import ModelError
-from whisper_gpu.model.checkpoints import available_models
+from whisper_gpu.model.checkpoints import available_models, cached_models, open_checkpoint
 from whisper_gpu.model.checkpoints.hub import locate
 
-INDEX = json.dumps({"weight_map": {"a": "1.safetensors", "b": "2.safetensors"}})
+CONFIG = b'{"model_type": "whisper"}'
+INDEX = json.dumps({"weight_map": {"a": "1.safetensors", "b": "2.safetensors"}}).encode()
 
 
 @pytest.fixture
-def hub(monkeypatch):
-    """A client that serves `hub.files` into the cache's layout. An exception there is raised."""
-    hub = SimpleNamespace(files={}, served=[])
-
-    def download(repository, name, cache_dir):
-        contents = hub.files.get(name, errors.RemoteEntryNotFoundError(name, response=Mock()))
-        if isinstance(contents, Exception):
-            raise contents
-        entry = cache_dir / f"models--{repository.replace('/', '--')}"
-        for path, text in (("refs/main", "c0ffee"), (f"snapshots/c0ffee/{name}", contents)):
-            (entry / path).parent.mkdir(parents=True, exist_ok=True)
-            (entry / path).write_text(text)
-        hub.served.append(name)
-        return str(entry / "snapshots" / "c0ffee" / name)
-
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
-    return hub
+def hub(monkeypatch, bare_machine):
+    with MockHub() as hub:
+        template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, hub.url)
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr(constants, "ENDPOINT", hub.url)
+        monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
+        assert hf_hub_url("a/b", "c").startswith(hub.url)  # or these tests would use the real hub
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+        monkeypatch.setattr(time, "sleep", lambda _: None)  # the client waits between its attempts
+        threading.Thread(target=hub.serve_forever, args=[0.01]).start()
+        yield hub
+        hub.shutdown()
 
 
 def test_openai_whispers_names_are_all_there():
@@ -42,40 +43,111 @@ def test_openai_whispers_names_are_all_there():
 
 
 def test_one_copy_of_the_weights_is_downloaded_once(hub, tmp_path):
-    needed = ["config.json", "vocab.json", "model.safetensors"]
-    hub.files = dict.fromkeys([*needed, "tokenizer.json", "pytorch_model.bin"], "{}")
+    needed = {"config.json": CONFIG, "vocab.json": b"{}", "model.safetensors": b"weights"}
+    hub.files = {**needed, "tokenizer.json": b"{ }", "pytorch_model.bin": b"the same weights"}
     folder = locate("turbo", tmp_path)
-    assert folder.is_relative_to(tmp_path / "models--openai--whisper-large-v3-turbo")
-    assert locate("openai/whisper-large-v3-turbo", tmp_path) == folder
-    assert hub.served == needed
+    entry = tmp_path / "models--openai--whisper-large-v3-turbo"
+    assert folder.is_relative_to(entry)
+    assert locate("openai/whisper-large-v3-turbo", tmp_path) == locate(entry, None) == folder
+    assert hub.served == list(needed)
+    assert cached_models(tmp_path) == [("large-v3-turbo", entry, len(b"weights"))]
 
 
-def test_an_interrupted_download_is_completed_next_time(hub, tmp_path):
-    hub.files = {"model.safetensors.index.json": INDEX, "1.safetensors": ""}
-    hub.files["2.safetensors"] = OSError("No space left on device")
-    with pytest.raises(ModelError, match="No space left"):
-        locate("someone/model", tmp_path)
-    hub.files["2.safetensors"] = ""
-    assert (locate("someone/model", tmp_path) / "2.safetensors").exists()
+def test_an_interrupted_download_is_completed_next_time(hub):
+    hub.files = {"config.json": CONFIG, "model.safetensors.index.json": INDEX}
+    hub.files |= {"1.safetensors": b"first", "2.safetensors": b"second"}
+    hub.cut = "2.safetensors"
+    with pytest.raises(ModelError, match=r"cannot download someone/model.*try again"):
+        locate("someone/model", None)
+    with pytest.raises(ModelError, match=r"only partly in .*check the connection"):
+        locate("someone/model", None)
+    assert cached_models() == []
+
+    hub.cut, hub.is_reachable = None, True
+    assert (locate("someone/model", None) / "2.safetensors").read_bytes() == b"second"
     assert hub.served.count("1.safetensors") == 1
+    assert [(model.name, model.size) for model in cached_models()] == [("someone/model", 11)]
+
+
+def test_an_offline_machine(hub, monkeypatch):
+    hub.is_reachable = False
+    with pytest.raises(ModelError, match=r"whisper-base is not in .*check the connection.*copy"):
+        open_checkpoint("base")
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    with pytest.raises(ModelError, match="unset HF_HUB_OFFLINE"):
+        open_checkpoint("base")
 
 
 @pytest.mark.parametrize(
-    ("answer", "remedy"),
+    ("refusal", "remedy"),
     [
-        (errors.LocalEntryNotFoundError("offline"), "connection"),
-        (errors.RepositoryNotFoundError("404", response=Mock()), "check the name"),
-        ("{}", "made for transformers"),
+        ((404, "RepoNotFound"), "check the name"),
+        ((403, "GatedRepo"), "HF_TOKEN"),
+        ((503, "Unavailable"), "cannot be reached or refuses it"),
     ],
 )
-def test_a_failed_download_gets_a_remedy(hub, tmp_path, answer, remedy):
-    hub.files = {"config.json": answer}
+def test_a_refused_download_gets_a_remedy(hub, refusal, remedy):
+    hub.refusal = refusal
     with pytest.raises(ModelError, match=remedy):
-        locate("someone/model", tmp_path)
+        locate("someone/model", None)
+
+
+def test_a_cache_that_cannot_be_written(hub, tmp_path):
+    hub.files = {"config.json": CONFIG}
+    (tmp_path / "file").touch()
+    with pytest.raises(ModelError, match=r"cannot download .*/file/models .*the disk"):
+        locate("base", tmp_path / "file" / "models")
 
 
 @pytest.mark.parametrize(
-    ("name", "remedy"), [("Turbo", "'turbo'"), ("large-v4", "large-v"), ("./a/b", "a folder")]
+    ("files", "cause"),
+    [
+        ({"config.json": b'{"suppress_ids": [1]}', "model.bin": b"1"}, "CTranslate2"),
+        ({"config.json": b'{"model_type": "llama"}', "model.safetensors": b"1"}, "a llama model"),
+        ({"adapter_config.json": b"{}", "adapter_model.safetensors": b"1"}, "LoRA adapter"),
+        ({"ggml-base.bin": b"1"}, "give that file's path"),
+    ],
+)
+def test_another_kind_of_repository_is_refused_before_its_weights_come(hub, files, cause):
+    hub.files = files
+    with pytest.raises(ModelError, match=f"someone/model.*{cause}"):
+        locate("someone/model", None)
+    assert all(name.endswith(".json") for name in hub.served)
+
+
+def test_the_remedy_for_a_damaged_download_works(hub, narrow, tmp_path):
+    hub.files = {"model.safetensors": save(narrow.state_dict())}
+    (locate("base", tmp_path) / "model.safetensors").write_bytes(
+        hub.files["model.safetensors"][:-9]
+    )
+    entry = tmp_path / "models--openai--whisper-base"
+    with pytest.raises(ModelError, match="truncated") as caught:
+        open_checkpoint("base", tmp_path)
+    assert str(caught.value).endswith(f"delete {entry} and run again")
+    shutil.rmtree(entry)
+    assert open_checkpoint("base", tmp_path).config.n_state == 64
+
+
+def test_only_a_vocabulary_is_downloaded_for_a_pt_file(
+    hub, narrow, vocabularies, bare_machine, monkeypatch
+):
+    write_pt(narrow, bare_machine / "base.pt")
+    monkeypatch.setitem(sys.modules, "whisper", None)  # as if it were not installed
+    hub.files = {"vocab.json": json.dumps(vocabularies[51865]).encode(), "model.safetensors": b"1"}
+    for is_reachable in (True, False):
+        hub.is_reachable = is_reachable
+        assert open_checkpoint("base").tokenizer.decode([2425]) == " Hello"
+    assert hub.served == ["vocab.json"]
+
+
+@pytest.mark.parametrize(
+    ("name", "remedy"),
+    [
+        ("Turbo", "'turbo'"),
+        ("large-v4", "large-v"),
+        ("./a/b", "a folder"),
+        ("models/ggml-base.bin", "there is no file"),
+    ],
 )
 def test_an_unknown_name_gets_a_remedy(hub, name, remedy):
     with pytest.raises(ModelError, match=f"unknown model.*{remedy}"):
@@ -90,6 +162,7 @@ from whisper_gpu.model.checkpoints import open_checkpoint
 tokenizer = open_checkpoint("tiny").tokenizer
 tokenizer.decode(tokenizer.non_speech_tokens)
 load_audio({str(samples[0].path)!r})
-print([name for name in ("huggingface_hub.file_download", "tiktoken", "av") if name in sys.modules])
+slow = "huggingface_hub.file_download", "tiktoken", "av", "gguf"
+print([name for name in slow if name in sys.modules])
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "[]"

@@ -1,9 +1,9 @@
-"""From a model's name, hub id or folder to its shape, tokenizer and weights."""
+"""From a model's name, hub id, folder or file to its shape, tokenizer and weights."""
 
 import os
 
 from whisper_gpu.errors import ModelError
-from whisper_gpu.model.checkpoints.cache import cached_models
+from whisper_gpu.model.checkpoints.cache import cached_models, openai_copy
 from whisper_gpu.model.checkpoints.checkpoint import Checkpoint, tensor_shapes
 from whisper_gpu.model.checkpoints.hub import locate
 from whisper_gpu.model.checkpoints.official import available_models
@@ -15,10 +15,10 @@ def open_checkpoint(
     name: str | os.PathLike[str], download_root: str | os.PathLike[str] | None = None
 ) -> Checkpoint:
     """Find a model, downloading it only if it is not cached. No weight is read yet."""
-    from whisper_gpu.model.checkpoints.huggingface import read_folder  # imports torch
+    from whisper_gpu.model.checkpoints.reading import read_checkpoint  # imports torch
 
-    folder = locate(name, download_root)
+    path = openai_copy(name, download_root) or locate(name, download_root)
     try:
-        return read_folder(os.fspath(name), folder, download_root)
+        return read_checkpoint(os.fspath(name), path, download_root)
     except ModelError as error:
-        raise ModelError(f"cannot load the model in {folder}: {error}") from error
+        raise ModelError(f"cannot load the model in {path}: {error}") from error

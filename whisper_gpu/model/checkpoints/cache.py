@@ -1,5 +1,6 @@
 """The models that are on this machine: in the hub's cache, and in openai-whisper's."""
 
+import logging
 import os
 import zipfile
 from contextlib import suppress
@@ -29,9 +30,22 @@ def cached_models(download_root: CacheRoot = None) -> list[CachedModel]:
                 size = sum(path.stat().st_size for path in layout.weight_files(folder))
                 models.append(CachedModel(official.NAMES.get(repository, repository), entry, size))
     for name in official.MODELS:
-        whole = filter(zipfile.is_zipfile, openai_files(name, download_root))
+        whole = filter(zipfile.is_zipfile, _openai_files(name, download_root))
         models += [CachedModel(name, path, path.stat().st_size) for path in whole]
     return models
+
+
+def openai_copy(name: str | os.PathLike[str], root: CacheRoot) -> Path | None:
+    """The file that openai-whisper downloaded for this name, if it saves a download."""
+    repository = official.REPOSITORIES.get(name) if isinstance(name, str) else None
+    if repository is None or whole_snapshot(repository, root):
+        return None
+    for path in _openai_files(official.NAMES[repository], root):
+        if zipfile.is_zipfile(path):  # a zip's index is at its end
+            return path
+        # openai-whisper downloads in place, so an interruption leaves such a file.
+        logging.getLogger("whisper_gpu").warning("%s is truncated, so it is not used", path)
+    return None
 
 
 def hub_folder(root: CacheRoot) -> Path:
@@ -42,8 +56,11 @@ def hub_folder(root: CacheRoot) -> Path:
 
 def snapshot(repository: str, root: CacheRoot) -> Path | None:
     """The folder of whatever files have been downloaded from a repository."""
+    return main_snapshot(hub_folder(root) / f"models--{repository.replace('/', '--')}")
+
+
+def main_snapshot(entry: Path) -> Path | None:
     # The cache's layout is documented, and importing the hub's client would slow every start.
-    entry = hub_folder(root) / f"models--{repository.replace('/', '--')}"
     try:
         return entry / "snapshots" / (entry / "refs" / "main").read_text().strip()
     except OSError:
@@ -56,7 +73,7 @@ def whole_snapshot(repository: str, root: CacheRoot) -> Path | None:
     return folder if files and all(map(Path.is_file, files)) else None
 
 
-def openai_files(name: str, root: CacheRoot) -> list[Path]:
+def _openai_files(name: str, root: CacheRoot) -> list[Path]:
     """openai-whisper's downloads of one of `official.MODELS`, finished or not."""
     folders = [] if root is None else [root]
     folders.append(Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "whisper"))

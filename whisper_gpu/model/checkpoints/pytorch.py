@@ -1,0 +1,55 @@
+"""Read what `torch.save` wrote: openai-whisper's `.pt` files, and `pytorch_model.bin`."""
+
+import re
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from whisper_gpu.errors import ModelError
+from whisper_gpu.model.checkpoints import formats
+from whisper_gpu.model.checkpoints.contents import Contents, Stored
+
+
+def read_pytorch(path: Path) -> Contents:
+    saved = _load(path)
+    state = saved.get("model_state_dict") or saved.get("state_dict") or saved
+    tensors = {
+        str(name): Stored(tuple(tensor.shape), tensor.detach)
+        for name, tensor in state.items()
+        if isinstance(tensor, torch.Tensor)
+    }
+    dimensions = saved.get("dims") or {}
+    counts = [dimensions.get(key) for key in ("n_audio_head", "n_text_head")]
+    return Contents(tensors, head_counts=list(filter(None, counts)))
+
+
+def _load(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            is_zip = file.read(2) == b"PK"  # only this form can be mapped instead of copied
+        if is_zip:
+            _check_archive(path)
+        saved = torch.load(path, map_location="cpu", weights_only=True, mmap=is_zip)
+    except ModelError:
+        raise
+    except Exception as error:  # a damaged pickle fails in any way at all
+        if found := re.search(r"GLOBAL (\S+)", str(error)):
+            raise ModelError(
+                f"{path.name} holds a Python object ({found[1]}), and loading one could run code: "
+                "save the model's state_dict() alone"
+            ) from error
+        raise formats.damaged(path, error) from error
+    return saved if isinstance(saved, dict) else {}
+
+
+def _check_archive(path: Path) -> None:
+    if not zipfile.is_zipfile(path):
+        raise formats.damaged(path, "its end is missing")
+    with zipfile.ZipFile(path) as archive:
+        if not any(name.endswith("/data.pkl") for name in archive.namelist()):
+            raise ModelError(
+                f"{path.name} is a zip archive that torch did not write: "
+                f"unpack it if it holds a model's folder, or {formats.INSTEAD}"
+            )
