@@ -53,6 +53,11 @@ def test_one_copy_of_the_weights_is_downloaded_once(hub, tmp_path):
     assert cached_models(tmp_path) == [("large-v3-turbo", entry, len(b"weights"))]
 
 
+def test_a_hub_id_may_end_like_a_file(hub):
+    hub.files = {"model.safetensors": b"Portuguese"}
+    assert (locate("someone/whisper.pt", None) / "model.safetensors").is_file()
+
+
 def test_an_interrupted_download_is_completed_next_time(hub):
     hub.files = {"config.json": CONFIG, "model.safetensors.index.json": INDEX}
     hub.files |= {"1.safetensors": b"first", "2.safetensors": b"second"}
@@ -146,7 +151,7 @@ def test_only_a_vocabulary_is_downloaded_for_a_pt_file(
         ("Turbo", "'turbo'"),
         ("large-v4", "large-v"),
         ("./a/b", "a folder"),
-        ("models/ggml-base.bin", "there is no file"),
+        ("ggml-base.bin", "there is no file"),
     ],
 )
 def test_an_unknown_name_gets_a_remedy(hub, name, remedy):

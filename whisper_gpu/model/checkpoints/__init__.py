@@ -22,3 +22,5 @@ def open_checkpoint(
         return read_checkpoint(os.fspath(name), path, download_root)
     except ModelError as error:
         raise ModelError(f"cannot load the model in {path}: {error}") from error
+    except OSError as error:
+        raise ModelError(f"cannot read the model in {path}: {error}") from error

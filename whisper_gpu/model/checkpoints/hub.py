@@ -31,7 +31,9 @@ def locate(name: str | os.PathLike[str], root: CacheRoot) -> Path:
         repository = REPOSITORIES[name]
     elif os.path.exists(path):
         return main_snapshot(path) or path
-    elif isinstance(name, str) and _HUB_ID.fullmatch(name) and path.suffix not in MODEL_SUFFIXES:
+    elif path.suffix in MODEL_SUFFIXES and os.path.isdir(path.parent):
+        raise ModelError(f"unknown model {os.fspath(name)!r}: there is no file {path.absolute()}")
+    elif isinstance(name, str) and _HUB_ID.fullmatch(name):
         repository = name
     else:
         raise ModelError(f"unknown model {os.fspath(name)!r}: {_advice(path)}")
@@ -46,8 +48,6 @@ def download_vocabulary(repository: str, root: CacheRoot) -> Path:
 
 
 def _advice(path: Path) -> str:
-    if path.suffix in MODEL_SUFFIXES:
-        return f"there is no file {path.absolute()}"
     if close := difflib.get_close_matches(str(path).lower(), REPOSITORIES, n=1):
         return f"did you mean {close[0]!r}?"
     return f"use a folder, a file, a hub id or one of {', '.join(REPOSITORIES)}"

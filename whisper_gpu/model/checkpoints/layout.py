@@ -46,7 +46,7 @@ def refuse_by_config(folder: Path) -> None:
         raise ModelError(f"it is {formats.CTRANSLATE2}")
     if (folder / ADAPTER_CONFIG).is_file() and not first_present(folder, WEIGHTS):
         raise ModelError(f"it is {formats.ADAPTER}")
-    if "whisper" not in (kind := str(config.get("model_type") or "whisper")):
+    if "whisper" not in (kind := str(config.get("model_type") or "whisper").lower()):
         raise ModelError(
             f"it is a {kind} model, not Whisper: choose a Whisper model, such as turbo"
         )

@@ -11,10 +11,13 @@ from whisper_gpu.errors import ModelError
 from whisper_gpu.model.checkpoints import formats
 from whisper_gpu.model.checkpoints.contents import Contents, Stored
 
+# Where openai-whisper, Lightning and most training scripts keep the weights, if not at the top.
+_STATE_KEYS = ("model_state_dict", "state_dict", "model")
+
 
 def read_pytorch(path: Path) -> Contents:
     saved = _load(path)
-    state = saved.get("model_state_dict") or saved.get("state_dict") or saved
+    state = next((saved[key] for key in _STATE_KEYS if isinstance(saved.get(key), dict)), saved)
     tensors = {
         str(name): Stored(tuple(tensor.shape), tensor.detach)
         for name, tensor in state.items()
