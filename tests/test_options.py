@@ -81,3 +81,10 @@ def test_values_as_people_write_them(name, given, expected):
 def test_refusals_name_the_cause(arguments, message):
     with pytest.raises(OptionError, match=message):
         Options.parse(**arguments)
+
+
+@pytest.mark.parametrize("name", ["initial_prompt", "prefix", "hotwords"])
+def test_the_limit_on_a_prompts_length(name):
+    assert getattr(Options.parse(**{name: "a" * 100_000}), name)
+    with pytest.raises(OptionError, match=f"^{name} has 100001 characters, and the limit is"):
+        Options.parse(**{name: "a" * 100_001})

@@ -117,3 +117,10 @@ def test_every_public_name_exists():
     assert all(getattr(whisper_gpu, name) for name in whisper_gpu.__all__)
     assert set(whisper_gpu.__all__) <= set(dir(whisper_gpu))
     assert not hasattr(whisper_gpu, "decode")
+
+
+def test_json_from_before_notes_and_channels_still_opens(transcript):
+    saved = transcript.to_dict()
+    del saved["notes"]
+    assert not any("channel" in segment for segment in saved["segments"])
+    assert Transcript.from_dict(saved) == transcript

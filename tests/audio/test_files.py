@@ -2,18 +2,15 @@
 
 import io
 import os
-import socket
 import threading
-from concurrent.futures import ThreadPoolExecutor
-from fractions import Fraction
 
-import av
 import numpy as np
 import pytest
 import soundfile
-import soxr
 
-from whisper_gpu.audio import SAMPLE_RATE, load_audio, open_audio, ranges
+from tests.audio.made import assert_holds, encode, mux, read, save
+from tests.transcription.material import seconds
+from whisper_gpu.audio import SAMPLE_RATE, load_audio, ranges
 from whisper_gpu.errors import AudioError
 
 
@@ -25,47 +22,6 @@ def speech(samples):
 @pytest.fixture(scope="module")
 def long_speech(speech):
     return np.tile(speech, 10)  # three ranges
-
-
-def save(audio, format="WAV", subtype=None):
-    file = io.BytesIO()
-    soundfile.write(file, audio, SAMPLE_RATE, subtype, format=format)
-    return file.getvalue()
-
-
-def encode(pieces, format, codec, rate=SAMPLE_RATE, layout="mono", **options):
-    """`pieces` maps start times, in seconds, to samples."""
-    file = io.BytesIO()
-    with av.open(file, "w", format=format, options=options) as container:
-        track = container.add_stream(codec, rate=rate, layout=layout)
-        for start, audio in pieces.items():
-            audio = soxr.resample(audio, SAMPLE_RATE, rate)
-            for offset in range(0, len(audio), 1024):
-                frame = av.AudioFrame.from_ndarray(audio[None, offset:][:, :1024], "flt", "mono")
-                frame.sample_rate, frame.time_base = rate, Fraction(1, rate)
-                frame.pts = start * rate + offset
-                container.mux(track.encode(frame))
-        container.mux(track.encode(None))
-    return file.getvalue()
-
-
-def read(source):
-    with open_audio(source) as stream:
-        return np.concatenate(list(stream.blocks())), stream.warnings
-
-
-def assert_holds(audio, expected, at=0.0):
-    """`expected` is heard whole from `at` seconds, give or take an encoder's delay."""
-    size = len(audio) + len(expected)
-    correlation = np.fft.irfft(np.fft.rfft(audio, size) * np.fft.rfft(expected, size).conj(), size)
-    near = np.arange(max(0, round((at - 0.3) * SAMPLE_RATE)), round((at + 0.3) * SAMPLE_RATE))
-    heard = audio[near[correlation[near].argmax()] :][: len(expected)]
-    assert len(heard) > len(expected) - SAMPLE_RATE // 10
-    assert np.corrcoef(heard, expected[: len(heard)])[0, 1] > 0.9
-
-
-def seconds(audio):
-    return len(audio) / SAMPLE_RATE
 
 
 @pytest.mark.parametrize(
@@ -113,7 +69,9 @@ def test_every_kind_of_source_gives_the_same_samples(speech, tmp_path, form):
 @pytest.mark.parametrize(
     "form", [("WAV", None), ("FLAC", None), ("OGG", "VORBIS"), ("OGG", "OPUS")]
 )
-def test_ranges_match_one_pass_whatever_the_threads(long_speech, monkeypatch, form):
+def test_ranges_match_one_pass_whatever_the_threads(speech, monkeypatch, form):
+    monkeypatch.setattr(ranges, "RANGE_SECONDS", 6)
+    long_speech = np.tile(speech, 2)
     data = save(long_speech, *form)
     audio, warnings = read(data)
     assert warnings == []
@@ -121,9 +79,8 @@ def test_ranges_match_one_pass_whatever_the_threads(long_speech, monkeypatch, fo
     # Opus rounds differently for ever after a seek, so the codec's own error is the yardstick.
     for measure in (np.std, np.ptp):
         assert measure(audio - one_pass) <= measure(one_pass - long_speech) / 20
-    with ThreadPoolExecutor(1) as pool:
-        monkeypatch.setattr(ranges, "_pool", lambda process: pool)
-        np.testing.assert_array_equal(load_audio(data), audio)
+    monkeypatch.setattr(ranges, "_n_cores", lambda: 1)
+    np.testing.assert_array_equal(load_audio(data), audio)
 
 
 def test_read_ahead_is_bounded():
@@ -170,7 +127,9 @@ def test_a_file_cut_short_is_reported(speech, format):
     assert read(data)[1] == []
     audio, warnings = read(data[: len(data) // 2])
     assert_holds(audio, speech[: len(speech) // 3])
-    assert any("shorter than its header" in warning for warning in warnings)
+    assert any(
+        "cut short at 3.5 s, and its header promises about 3." in warning for warning in warnings
+    )
 
 
 def test_channels_that_cancel_only_in_part(speech):
@@ -241,7 +200,7 @@ def test_the_join_of_two_mp3s_is_not_damage(speech):
 
 def test_a_hole_in_the_packet_times_is_silence(speech):
     audio, warnings = read(encode({0: speech, 20: speech}, "matroska", "pcm_f32le"))
-    assert warnings == ["holes in the audio, 12.9 s in all, are silent"]
+    assert warnings == ["the audio has holes: about 12.9 s lost, starting at 7.1 s"]
     assert_holds(audio, speech, at=20)
     assert not audio[8 * SAMPLE_RATE : 19 * SAMPLE_RATE].any()
 
@@ -252,7 +211,7 @@ def test_damage_is_reported_and_the_clock_kept(speech, long_speech, form):
     start = len(data) * 6 // 10  # in the second range
     data[start : start + 2000] = b"\xff" * 2000
     audio, warnings = read(data)
-    assert any("damaged" in warning for warning in warnings)
+    assert any(" s lost, starting at 4" in warning for warning in warnings)
     assert_holds(audio, speech)
     assert_holds(audio, speech, at=9 * seconds(speech))
 
@@ -283,30 +242,13 @@ def test_reading_goes_on_after_the_demuxer_loses_its_place(speech):
 
 
 def test_a_headerless_mp3_is_read_whatever_its_estimated_length(speech):
-    parts = [encode({0: speech}, "mp3", "mp3", rate, write_xing="0") for rate in (8000, 48000)]
+    parts = [
+        encode({0: speech}, "mp3", "mp3", rate, options={"write_xing": "0"})
+        for rate in (8000, 48000)
+    ]
     audio, warnings = read(b"".join(parts))
     assert warnings == []
     assert_holds(audio, speech, at=seconds(speech))
-
-
-def test_the_default_track_is_taken(speech):
-    file = io.BytesIO()
-    with av.open(file, "w", format="matroska") as container:
-        tracks = [container.add_stream("pcm_f32le", SAMPLE_RATE, layout="mono") for _ in range(2)]
-        tracks[1].disposition = av.stream.Disposition.default.value
-        for track, audio in zip(tracks, (0 * speech, speech), strict=True):
-            frame = av.AudioFrame.from_ndarray(audio[None], "flt", "mono")
-            frame.sample_rate, frame.pts = SAMPLE_RATE, 0
-            container.mux(track.encode(frame))
-    assert_holds(load_audio(file.getvalue()), speech)
-
-
-def mute_video():
-    file = io.BytesIO()
-    with av.open(file, "w", format="mp4") as container:
-        track = container.add_stream("mpeg4", 1, width=16, height=16)
-        container.mux(track.encode(av.VideoFrame(16, 16, "yuv420p")) + track.encode(None))
-    return file.getvalue()
 
 
 @pytest.mark.parametrize(
@@ -317,7 +259,7 @@ def mute_video():
         (lambda path: path.touch(), "empty"),
         (lambda path: path.write_text("Minutes of the meeting\n"), "not audio"),
         (lambda path: path.write_bytes(b"RIFF" + bytes(20)), "not audio"),
-        (lambda path: path.write_bytes(mute_video()), "no audio track"),
+        (lambda path: path.write_bytes(mux([], "mp4", None, picture=1)), "no audio track"),
         (lambda path: path.write_bytes(save(np.full(9, np.nan), "WAV", "FLOAT")), "NaN"),
     ],
 )
@@ -330,50 +272,3 @@ def test_what_is_not_audio_gets_one_line_with_its_name(tmp_path, make, cause):
 def test_a_file_open_as_text_is_refused(samples):
     with samples[0].path.open() as file, pytest.raises(AudioError, match="'rb'"):
         load_audio(file)
-
-
-HLS = "#EXTM3U\n#EXT-X-TARGETDURATION:8\n#EXT-X-MEDIA-SEQUENCE:0\n#EXTINF:8,\n{}\n#EXT-X-ENDLIST\n"
-
-
-@pytest.mark.parametrize(
-    "playlist", [HLS, "ffconcat version 1.0\nfile {}\n"], ids=["hls", "concat"]
-)
-def test_a_playlist_opens_nothing_that_it_names(speech, tmp_path, monkeypatch, playlist):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "other.mp3").write_bytes(encode({0: speech}, "mp3", "mp3"))
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        server.setblocking(False)
-        for target in ("other.mp3", f"http://127.0.0.1:{server.getsockname()[1]}/other.mp3"):
-            (tmp_path / "list.m3u8").write_text(playlist.format(target))
-            with pytest.raises(AudioError):
-                load_audio("list.m3u8")
-        with pytest.raises(BlockingIOError):
-            server.accept()
-
-
-@pytest.mark.parametrize(
-    "form",
-    [
-        ("wav", "pcm_s16le"),
-        ("flac", "flac"),
-        ("ogg", "libopus"),
-        ("mp3", "mp3"),
-        ("mp4", "aac"),
-        ("webm", "libopus"),
-    ],
-    ids=str,
-)
-def test_corruption_gives_samples_or_a_typed_error(speech, form):
-    clean = np.frombuffer(encode({0: speech[:SAMPLE_RATE]}, *form), np.uint8)
-    random = np.random.default_rng(0)
-    n_read = 0
-    for _ in range(40):
-        data = clean[: random.choice([len(clean), random.integers(1, len(clean))])].copy()
-        reach = random.choice([min(len(data), 64), len(data)])  # the header, or anywhere
-        data[random.integers(0, reach, 3)] = random.integers(0, 256, 3)
-        try:
-            assert np.isfinite(load_audio(data.tobytes())).all()
-            n_read += 1
-        except AudioError as error:
-            assert "\n" not in str(error)
-    assert n_read

@@ -1,6 +1,8 @@
 import csv
 import json
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -75,3 +77,17 @@ def test_saving_follows_a_link(tmp_path):
     (tmp_path / "link.txt").symlink_to(tmp_path / "real.txt")
     transcript_of(" a").save(tmp_path / "link.txt")
     assert (tmp_path / "real.txt").read_text() == "a\n"
+
+
+def test_files_are_utf8_whatever_the_locale(tmp_path):
+    program = """
+import sys
+from whisper_gpu import Segment, Transcript
+segment = Segment(start=0, end=1, text="R\\xe9union \\u4f1a\\u8b70")
+for path in sys.argv[1:]:
+    Transcript(text=segment.text, segments=[segment], language="fr").save(path)
+"""
+    paths = [tmp_path / f"talk.{name}" for name in formats.FORMATS]
+    in_ascii = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    subprocess.run([sys.executable, "-c", program, *paths], env=in_ascii, check=True)
+    assert all("Réunion 会議".encode() in path.read_bytes() for path in paths)

@@ -4,7 +4,6 @@ The engine's thread only ever appends to a queue. The caller's iterable and call
 caller's thread, so nothing that they do can stall the work of other callers.
 """
 
-import io
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future
@@ -12,7 +11,7 @@ from dataclasses import dataclass, field
 from queue import SimpleQueue
 from typing import Any, NamedTuple
 
-from whisper_gpu.audio import AudioSource, drained
+from whisper_gpu.audio import AudioSource, EncodedFile, drained
 from whisper_gpu.engine import Engine
 from whisper_gpu.errors import Cancelled, ModelError
 from whisper_gpu.options import Options
@@ -170,8 +169,8 @@ def _guess_windows(audio: AudioSource) -> int:
     """A rough length, so that many clips run at once but only a few long recordings."""
     if isinstance(audio, str | os.PathLike):
         size = os.path.getsize(audio) if os.path.isfile(audio) else 0
-    elif isinstance(audio, io.BytesIO):
-        size = len(audio.getvalue())
+    elif isinstance(audio, EncodedFile):
+        size = audio.size
     else:
         size = len(audio) if isinstance(audio, bytes) else getattr(audio, "nbytes", 0)
     return 1 + size // _BYTES_A_WINDOW

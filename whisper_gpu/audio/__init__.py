@@ -7,6 +7,7 @@ from whisper_gpu.audio.constants import (
     N_SAMPLES,
     SAMPLE_RATE,
 )
+from whisper_gpu.audio.encoded import EncodedFile
 from whisper_gpu.audio.mel import (
     LOG10_FLOOR,
     MARGIN,
@@ -28,6 +29,7 @@ __all__ = [
     "SAMPLE_RATE",
     "AudioSource",
     "AudioStream",
+    "EncodedFile",
     "drained",
     "load_audio",
     "log10_mel",

@@ -1,6 +1,7 @@
 """Every other format, and every doubtful file, through PyAV: in order, on the player's clock."""
 
 import itertools
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from typing import Any
@@ -9,53 +10,65 @@ import av
 import numpy as np
 import soxr
 
+from whisper_gpu.audio.clock import Clock
 from whisper_gpu.audio.constants import SAMPLE_RATE
-from whisper_gpu.audio.mixer import DAMAGED, Mixer
+from whisper_gpu.audio.encoded import LONGEST_MATCH, EncodedFile
+from whisper_gpu.audio.mixer import MOST_VALUES, Mixer
+from whisper_gpu.audio.parts import Part
 from whisper_gpu.audio.ranges import Blocks
-from whisper_gpu.audio.sources import EncodedFile
-from whisper_gpu.audio.wav import outruns_header
+from whisper_gpu.audio.sizes import SLACK, id3_end
 
 _BLOCK_SECONDS = 16
-# A jump in the packets' times between these, in seconds, is silence. A shorter one is jitter, and
-# a longer one is a clock that was reset.
-_MIN_GAP, _MAX_GAP = 0.2, 3600.0
 # Formats whose length is recorded, and not guessed from the bit rate.
-_EXACT_LENGTH = frozenset({"asf", "flac", "matroska", "mov", "ogg"})
+_EXACT_LENGTH = frozenset({"ape", "asf", "avi", "flac", "matroska", "mov", "ogg", "tta", "wv"})
+# Bare frames with no times, where only the bytes lost to damage tell how long it lasts.
+_BARE = frozenset({"aac", "ac3", "dts", "eac3", "loas", "mp3"})
+# These name other files or addresses. With no protocol allowed, nor can any that is not listed.
+_PLAYLISTS = frozenset({"concat", "dash", "hls", "imf", "rtp", "rtsp", "sap", "sdp", "vobsub"})
+_ONLY_THIS_FILE = {
+    "format_whitelist": ",".join(av.formats_available - _PLAYLISTS),
+    "protocol_whitelist": "none",
+}
+_JOIN_BYTES = 128  # so few between two frames are padding, or an old tag
 _MAX_READ_ERRORS = 1000
+_SKIP_SECONDS = 1
 # Before version 19, PyAV refuses a file whose tags are not UTF-8.
 _PYAV_MAJOR = int(av.__version__.partition(".")[0])
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if _PYAV_MAJOR < 19 else {}
-_TAGS = (b"ID3", b"TAG", b"APETAGEX")  # left between joined MP3s, and not damage
+_TAGS = (b"ID3", b"TAG", b"APETAGEX", b"LYRICS")  # left between joined MP3s, and not damage
 
 
 class Container:
-    def __init__(
-        self, file: EncodedFile, mixer: Mixer, track: int | None, resources: ExitStack
-    ) -> None:
-        self._mixer = mixer
-        # With no protocol allowed, a playlist cannot open the files or addresses that it names.
-        options = {"protocol_whitelist": "none"}
-        if outruns_header(file):
-            options["ignore_length"] = "1"
-        handle = resources.enter_context(file.open())
+    def __init__(self, part: Part, mixer: Mixer, track: int | None, resources: ExitStack) -> None:
+        self._file, self._mixer = part.file, mixer
+        handle = resources.enter_context(part.file.open())
         try:
-            container = av.open(handle, "r", container_options=options, **_ANY_TAGS)
+            container = av.open(handle, "r", container_options=dict(_ONLY_THIS_FILE), **_ANY_TAGS)
         except (av.FFmpegError, OSError) as error:
             raise mixer.error(
-                "it is not audio or video in a known format, or its header is damaged; "
+                "it is cut short, and lacks its index; copy it again, or repair it"
+                if part.n_missing
+                else "it is not audio or video in a known format, or its header is damaged; "
                 "check that it plays"
             ) from error
         self._container = resources.enter_context(container)
+        self._format = container.format.name.partition(",")[0]
         self._track = self._choose_track(track)
-        self.n_channels = max(self._track.channels, 1)
+        mixer.check_rate(self._track.sample_rate or SAMPLE_RATE)  # some codecs tell it only later
+        self.n_channels = mixer.check_channels(max(self._track.channels, 1))
         self.duration = container.duration / av.time_base if container.duration else None
+        self.declared = None if part.is_unfinished else self._declared_length()
+        self.n_unread = 0  # bytes after the last audio packet, if nothing accounts for them
+        self._gave_up = False
+        start = (container.start_time or 0) / av.time_base
+        self.clock = Clock(mixer, start, self.declared and self.duration)
 
     def _choose_track(self, number: int | None) -> av.AudioStream:
         tracks = self._container.streams.audio
         if not tracks:
             raise self._mixer.error("it has no audio track; give a file with sound")
-        defaults = [track for track in tracks if track.disposition & av.stream.Disposition.default]
         self._mixer.check_track(number, len(tracks))
+        defaults = [track for track in tracks if track.disposition & av.stream.Disposition.default]
         track = (defaults or tracks)[0] if number is None else tracks[number]
         if track.codec_context is None:
             raise self._mixer.error("its audio codec is unknown; convert it to WAV or FLAC")
@@ -66,100 +79,138 @@ class Container:
             )
         return track
 
+    def _declared_length(self) -> float | None:
+        """Of the track in seconds, if the file records it."""
+        track = self._track
+        # An MP3's optional header gives both its length and the delay before its first sample.
+        if self._format not in _EXACT_LENGTH and not (self._format == "mp3" and track.start_time):
+            return None
+        if track.duration and track.time_base:
+            return float(track.duration * track.time_base)
+        # The picture, or another track, may outlast the sound.
+        return self.duration if len(self._container.streams) == 1 else None
+
     def blocks(self) -> Blocks:
-        n_samples = n_silent = n_missing = 0
+        n_silent = 0
         # A run ends at a gap, and where a splice changes the rate or the channels.
-        for (silence, *_), run in itertools.groupby(self._timed_frames(), key=_run_key):
-            n_missing += silence - n_silent if n_samples else 0  # a late start is not a loss
-            sound = self._convert(frame for _, frame in run)
-            for block in itertools.chain(_zeros(silence - n_silent), sound):
-                n_samples += len(block)
-                yield block
+        for (silence, *_), run in itertools.groupby(self._frames(), key=self._run_key):
+            yield from _zeros(silence - n_silent)
+            yield from self._convert(run)
             n_silent = silence
-        if n_missing:
-            self._mixer.warn(
-                f"holes in the audio, {n_missing / SAMPLE_RATE:.1f} s in all, are silent"
-            )
-        self._check_length(n_samples / SAMPLE_RATE)
+
+    def _run_key(self, frame: av.AudioFrame) -> tuple[int, int, str, str]:
+        silence = round(self.clock.silence * SAMPLE_RATE)
+        return silence, frame.sample_rate, frame.layout.name, frame.format.name
 
     def _packets(self) -> Iterator["av.Packet[av.AudioStream]"]:
         """Reading starts again after an error, since a demuxer can often find its place."""
+        latest, place, resumed_after = (
+            None,
+            -1,
+            -1,
+        )  # the last packet's time, and offsets in the file
         for _ in range(_MAX_READ_ERRORS):
             try:
-                yield from self._container.demux(self._track)
-                return
+                for packet in self._container.demux(self._track):
+                    if packet.pts is not None and packet.pos is not None:
+                        if packet.pos <= resumed_after:
+                            continue
+                        latest, place = packet.pts, packet.pos
+                    yield packet
+                if latest is None or place == resumed_after or not self._seek_past(latest):
+                    return
+                resumed_after = place
             except (av.FFmpegError, IndexError):  # IndexError: damage that looks like a new stream
-                self._mixer.warn(DAMAGED)
-        self._mixer.warn("the file could not be read to its end")
+                self.clock.lose(0)
+        self._gave_up = True
+
+    def _seek_past(self, time: int) -> bool:
+        """Some demuxers take damage for the end. False if it is the end, or there is no way on."""
+        track = self._track
+        if not (self.declared and track.time_base):
+            return False
+        target = time + round(_SKIP_SECONDS / track.time_base)
+        if (target - (track.start_time or 0)) * track.time_base > self.declared - _SKIP_SECONDS:
+            return False
+        try:
+            self._container.seek(target, stream=track, backward=False, any_frame=True)
+        except av.FFmpegError:
+            return False
+        return True
 
     def _frames(self) -> Iterator[av.AudioFrame]:
-        n_frames = n_damaged = 0
+        clock = self.clock
+        bare = _Follower(self._file) if self._format in _BARE else None
+        n_bytes, seconds = 0, 0.0  # decoded so far
+        end = 0  # of the last packet, in the file
         for packet in self._packets():
+            pace = seconds / n_bytes if n_bytes else 0.0  # seconds a byte
+            if bare and (n_skipped := bare.skipped_before(bytes(packet))) > _JOIN_BYTES and pace:
+                clock.lose(n_skipped * pace)
+            end = bare.end if bare else max(end, (packet.pos or 0) + packet.size)
             try:
                 frames = self._track.decode(packet)
             except av.FFmpegError:
-                n_damaged += not bytes(packet).lstrip(b"\0").startswith(_TAGS)
+                if not (data := bytes(packet).lstrip(b"\0")).startswith(_TAGS):
+                    clock.lose(len(data) * pace)
                 continue
-            n_frames += len(frames)
-            yield from frames
-        if not n_frames and (n_damaged or DAMAGED in self._mixer.warnings):
+            n_bytes += packet.size
+            for frame in frames:
+                length = frame.samples / self._mixer.check_rate(frame.sample_rate)
+                seconds += length
+                clock.tick(None if bare else frame.time, length)
+                yield frame
+        clock.finish()
+        if not seconds and self._file.size > id3_end(self._file) + 8 * SLACK:
             raise self._mixer.error("none of its audio can be decoded; check that it plays")
-        if n_damaged:
-            self._mixer.warn(f"{n_damaged} of {n_damaged + n_frames} audio packets are damaged")
-
-    def _timed_frames(self) -> Iterator[tuple[int, av.AudioFrame]]:
-        """Each frame, with the total of silent samples that belong before it."""
-        clock = (self._container.start_time or 0) / av.time_base
-        silence = 0
-        for frame in self._frames():
-            gap = 0.0 if frame.time is None else frame.time - clock
-            if abs(gap) > _MIN_GAP:
-                clock += gap
-                silence += round(gap * SAMPLE_RATE) if 0 < gap < _MAX_GAP else 0
-            clock += frame.samples / self._mixer.check_rate(frame.sample_rate)
-            yield silence, frame
+        if end and (self.declared is None or self._gave_up):
+            self.n_unread = self._file.size - end
 
     def _convert(self, frames: Iterable[av.AudioFrame]) -> Blocks:
         """Frames of one format to blocks. They are joined first, to keep Python's share small."""
         to_float = av.AudioResampler(format="flt")
         resampler = None
-        for joined in _join(frames):
+        for joined in self._join(frames):
             resampler = resampler or soxr.ResampleStream(joined.sample_rate, SAMPLE_RATE, 1)
             for floats in to_float.resample(joined):
                 interleaved = floats.to_ndarray().reshape(floats.samples, -1)
-                yield resampler.resample_chunk(self._mixer.to_mono(interleaved))
+                yield resampler.resample_chunk(self._mixer.to_marked_mono(interleaved))
         if resampler:
             yield resampler.resample_chunk(np.empty(0, np.float32), last=True)
 
-    def _check_length(self, seconds: float) -> None:
-        formats = self._container.format.name.split(",")
-        # An MP3's optional header gives both its length and the delay before its first sample.
-        if _EXACT_LENGTH.isdisjoint(formats) and not ("mp3" in formats and self._track.start_time):
-            return
-        if self._track.duration and self._track.time_base:
-            declared = float(self._track.duration * self._track.time_base)
-        elif self.duration and len(self._container.streams) == 1:
-            declared = self.duration
-        else:
-            return  # the picture may outlast the sound
-        if seconds < declared - 1:
-            self._mixer.warn(f"only {seconds:.1f} s of the file's {declared:.1f} s could be read")
-
-
-def _run_key(timed: tuple[int, av.AudioFrame]) -> tuple[int, int, str, str]:
-    silence, frame = timed
-    return silence, frame.sample_rate, frame.layout.name, frame.format.name
-
-
-def _join(frames: Iterable[av.AudioFrame]) -> Iterator[av.AudioFrame]:
-    queue = av.AudioFifo()
-    for frame in frames:
-        frame.pts = None  # or the queue would insist on unbroken times
-        queue.write(frame)
-        if queue.samples >= _BLOCK_SECONDS * frame.sample_rate and (joined := queue.read()):
+    def _join(self, frames: Iterable[av.AudioFrame]) -> Iterator[av.AudioFrame]:
+        queue, size = av.AudioFifo(), 0
+        for frame in frames:
+            size = size or min(
+                _BLOCK_SECONDS * frame.sample_rate,
+                MOST_VALUES // self._mixer.check_channels(frame.layout.nb_channels),
+            )
+            frame.pts = None  # or the queue would insist on unbroken times
+            queue.write(frame)
+            if queue.samples >= size and (joined := queue.read()):
+                yield joined
+        if joined := queue.read():
             yield joined
-    if joined := queue.read():
-        yield joined
+
+
+class _Follower:
+    """Finds bare frames in their file. FFmpeg passes over junk without counting it."""
+
+    def __init__(self, file: EncodedFile) -> None:
+        self._file, self._handle = file, file.open()
+
+    @property
+    def end(self) -> int:
+        return self._handle.tell()
+
+    def skipped_before(self, data: bytes) -> int:
+        """Bytes since the last packet, with any zeros that the decoder will skip in this one."""
+        expected = start = self.end
+        if self._handle.read(len(data)) != data:
+            found = self._file.find(re.compile(re.escape(data[:LONGEST_MATCH])), expected)
+            self._handle.seek(self._file.size if found is None else found + len(data))
+            start = found or expected
+        return start - expected + len(data) - len(data.lstrip(b"\0"))
 
 
 def _zeros(n_samples: int) -> Blocks:

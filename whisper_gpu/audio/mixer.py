@@ -1,14 +1,30 @@
-"""Checks on decoded samples, and their mix down to one channel."""
+"""Checks on decoded samples, their mix down to one channel, and the account of what was lost."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
 from whisper_gpu.errors import AudioError
 
-DAMAGED = "the file is damaged, and some of its sound may be missing"
 MIN_SAMPLE_RATE, MAX_SAMPLE_RATE = 1_000, 768_000  # Hz
-_CANCELLED = 0.01  # a mix with this share of the channels' mean energy has lost its sound
+MAX_CHANNELS = 64
+NOT_SAMPLES = "it holds NaN or infinite samples; replace them with zeros"
+MOST_VALUES = 1 << 22  # frames times channels that are decoded at once
+_CANCELLED = 0.1  # a mix with this share of what unrelated channels would give has lost its sound
 _STRETCH = 16_000  # frames that are judged together, since an edit can flip a channel midway
 _UNSCALED = 100.0  # a peak this far above full scale means integers stored as floats
+_NO_SAMPLE = 2.0**32  # and no integer is this large
+_NEIGHBOURS = 64  # frames on each side of such a value, which are no better
+
+
+@dataclass
+class Loss:
+    first: float | None = None  # seconds into the recording; None if nothing is lost
+    seconds: float = 0.0
+
+    def add(self, position: float, seconds: float) -> None:
+        self.first = position if self.first is None else min(self.first, position)
+        self.seconds += seconds
 
 
 class Mixer:
@@ -16,12 +32,23 @@ class Mixer:
 
     def __init__(self, name: str, channels: slice) -> None:
         self.name = name
-        self.warnings: set[str] = set()
         self.notes: set[str] = set()
+        self.position = 0.0  # seconds into the recording at which the current part starts
+        self.damage, self.holes = Loss(), Loss()
         self._channels = channels
+        self._warnings: set[str] = set()
+
+    @property
+    def warnings(self) -> list[str]:
+        causes = ("the file is damaged", self.damage), ("the audio has holes", self.holes)
+        return sorted(self._warnings) + [
+            f"{cause}: about {max(loss.seconds, 0.1):.1f} s lost, starting at {loss.first:.1f} s"
+            for cause, loss in causes
+            if loss.first is not None
+        ]
 
     def warn(self, warning: str) -> None:
-        self.warnings.add(warning)
+        self._warnings.add(warning)
 
     def error(self, cause: str) -> AudioError:
         return AudioError(f"cannot read {self.name}: {cause}")
@@ -34,28 +61,46 @@ class Mixer:
             )
         return int(rate)
 
+    def check_channels(self, count: int) -> int:
+        if count > MAX_CHANNELS:
+            raise self.error(f"it has {count} channels; mix them down to {MAX_CHANNELS} or fewer")
+        return count
+
     def check_track(self, number: int | None, n_tracks: int) -> None:
         if number is not None and number >= n_tracks:
             choices = "0" if n_tracks == 1 else f"from 0 to {n_tracks - 1}"
             raise self.error(f"it has no audio track {number}; give audio_track {choices}")
 
     def to_mono(self, frames: np.ndarray) -> np.ndarray:
-        """float32 (frames, channels) to (frames,). Channels that it lacks are silent."""
+        """float32 (frames, channels) to (frames,). Chosen channels that they lack are silent."""
+        mono = self.to_marked_mono(frames)
+        if np.isnan(mono).any():
+            raise self.error(NOT_SAMPLES)
+        return mono
+
+    def to_marked_mono(self, frames: np.ndarray) -> np.ndarray:
+        """The same for frames that may be damaged, with NaN for whatever cannot be a sample."""
         frames = frames[:, self._channels]
         if not frames.size:
             return np.zeros(len(frames), np.float32)
-        peak = np.abs(frames).max(initial=0)
-        if not np.isfinite(peak):
-            raise self.error("it holds NaN or infinite samples; replace them with zeros")
+        peak = np.abs(frames).max()
+        if not peak <= _NO_SAMPLE:
+            is_bad = ~(np.abs(frames) <= _NO_SAMPLE).all(axis=1)
+            is_bad = np.convolve(is_bad, np.ones(2 * _NEIGHBOURS + 1))[_NEIGHBOURS:-_NEIGHBOURS] > 0
+            return np.where(is_bad, np.nan, self._mix(np.where(is_bad[:, None], 0, frames)))
         if peak > _UNSCALED:
             self.warn("the samples are far beyond full scale: floats should run from -1 to 1")
+        return self._mix(frames)
+
+    def _mix(self, frames: np.ndarray) -> np.ndarray:
         if frames.shape[1] == 1:
             return frames[:, 0]
         channels = np.ascontiguousarray(frames.T)
         mono = channels.mean(axis=0)
         edges = np.linspace(0, len(mono), 1 + -(-len(mono) // _STRETCH), dtype=int)
         energies = np.add.reduceat(np.square(channels), edges[:-1], axis=1)
-        cancelled = np.add.reduceat(np.square(mono), edges[:-1]) < _CANCELLED * energies.mean(0)
+        if_unrelated = energies.mean(axis=0) / len(channels)
+        cancelled = np.add.reduceat(np.square(mono), edges[:-1]) < _CANCELLED * if_unrelated
         if not cancelled.any():
             return mono
         self.warn("the channels cancel each other, so only the loudest was used")

@@ -6,9 +6,11 @@ the number of threads.
 
 import functools
 import os
+import threading
 from collections import deque
-from collections.abc import Callable, Generator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 
 import numpy as np
 import soxr
@@ -40,20 +42,45 @@ def decode_ranges(read: Callable[[int, int], np.ndarray], n_frames: int, rate: i
         yield from map(decode, starts)
         return
     pending: deque[Future[np.ndarray]] = deque()
-    try:
-        for second in starts:
-            pending.append(_pool(os.getpid()).submit(decode, second))
-            if len(pending) == READ_AHEAD:
+    with _shared_pool(os.getpid()).borrow() as pool:
+        try:
+            for second in starts:
+                pending.append(pool.submit(decode, second))
+                if len(pending) == READ_AHEAD:
+                    yield pending.popleft().result()
+            while pending:
                 yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        for future in pending:
-            future.cancel()
+        finally:  # the file is about to be closed
+            wait([future for future in pending if not future.cancel()])
+
+
+class _SharedPool:
+    """Threads for all recordings together, which end when the last recording does."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()  # the collector may close a recording in any thread
+        self._n_users = 0
+
+    @contextmanager
+    def borrow(self) -> Iterator[ThreadPoolExecutor]:
+        with self._lock:
+            if not self._n_users:
+                self._pool = ThreadPoolExecutor(_n_cores(), "whisper-gpu-audio")
+            self._n_users += 1
+        try:
+            yield self._pool
+        finally:
+            with self._lock:
+                self._n_users -= 1
+                if not self._n_users:
+                    self._pool.shutdown()
 
 
 @functools.cache
-def _pool(process: int) -> ThreadPoolExecutor:
+def _shared_pool(process: int) -> _SharedPool:
     """One for each process, since a fork does not inherit threads."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return ThreadPoolExecutor(cores, thread_name_prefix="whisper-gpu-audio")
+    return _SharedPool()
+
+
+def _n_cores() -> int | None:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()

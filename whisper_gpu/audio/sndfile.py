@@ -1,25 +1,17 @@
-"""WAV, FLAC, AIFF and Ogg through libsndfile, which seeks exactly and runs without the GIL.
-
-It trusts headers, and stops without a word where they say. Any file for which that could lose
-sound is declined here, and goes to FFmpeg's libraries.
-"""
+"""WAV, FLAC, AIFF and Ogg through libsndfile, which seeks exactly and runs without the GIL."""
 
 import contextlib
-import io
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import BinaryIO
 
 import numpy as np
 import soundfile
 
-from whisper_gpu.audio.mixer import Mixer
-from whisper_gpu.audio.sources import EncodedFile
-from whisper_gpu.audio.wav import outruns_header
+from whisper_gpu.audio.encoded import EncodedFile
+from whisper_gpu.audio.mixer import MOST_VALUES, Mixer
+from whisper_gpu.audio.sizes import ogg_stream_starts
 
 _SIGNATURES = (b"RIFF", b"RF64", b"FORM", b"fLaC", b"OggS")
-# What a stream begins with. A second one means that files were joined.
-_STREAM_STARTS = {b"OggS": b"OggS\x00\x02", b"fLaC": b"fLaC\x00\x00\x00\x22"}
 _UNKNOWN_LENGTH = 2**62  # frames; libsndfile reports the largest count that it can
 
 
@@ -30,59 +22,50 @@ class DamageError(Exception):
 @dataclass(frozen=True)
 class Seekable:
     file: EncodedFile
+    mixer: Mixer
     n_frames: int
     rate: int
     n_channels: int
 
     def read(self, start: int, stop: int) -> np.ndarray:
-        """float32 (stop - start, channels)."""
+        """Those frames, in mono."""
+        step, pieces = MOST_VALUES // self.n_channels, []
         try:
             with _open(self.file) as sound:
                 if start:
                     sound.seek(start)
-                frames = sound.read(stop - start, dtype="float32", always_2d=True)
+                for first in range(start, stop, step):
+                    frames = sound.read(min(step, stop - first), dtype="float32", always_2d=True)
+                    pieces.append(self.mixer.to_marked_mono(frames))
                 has_hole = "hole" in sound.extra_info  # a lost Ogg page is only logged
         except soundfile.SoundFileError as error:
             raise DamageError from error
-        if has_hole or len(frames) < stop - start:
+        if has_hole or sum(map(len, pieces)) < stop - start:
             raise DamageError
-        return frames
+        return np.concatenate(pieces)
 
 
 def probe(file: EncodedFile, mixer: Mixer) -> Seekable | None:
     """Recognise a file by its content. None if libsndfile cannot be trusted to read all of it."""
-    with file.open() as handle:
-        signature = handle.read(4)
-        if signature not in _SIGNATURES:
-            return None
-        if signature in _STREAM_STARTS and _holds(handle, _STREAM_STARTS[signature]):
-            return None
-    if outruns_header(file):
+    # It knows nothing of tracks, and checks a mended size against others that are as wrong.
+    if file.read(0, 4) not in _SIGNATURES or len(ogg_stream_starts(file)) > 1 or file.patches:
         return None
     try:
         with _open(file) as sound:
+            rate, n_channels = mixer.check_rate(sound.samplerate), sound.channels
             exact = sound.seekable() and not sound.subtype.startswith("MPEG")
             if exact and 0 < sound.frames < _UNKNOWN_LENGTH:
-                rate = mixer.check_rate(sound.samplerate)
-                return Seekable(file, sound.frames, rate, sound.channels)
+                return Seekable(file, mixer, sound.frames, rate, mixer.check_channels(n_channels))
     except soundfile.SoundFileError:
         pass  # a codec or a container that only FFmpeg knows, such as AVI
     return None
 
 
-def _holds(handle: BinaryIO, marker: bytes) -> bool:
-    tail = b""
-    while chunk := handle.read(1 << 20):
-        if marker in tail + chunk:
-            return True
-        tail = chunk[-len(marker) :]
-    return False
-
-
 @contextlib.contextmanager
 def _open(file: EncodedFile) -> Iterator[soundfile.SoundFile]:
-    with file.open() as handle:
-        # Given a descriptor, libsndfile reads by itself; given an object, it calls back to Python.
-        target = handle if isinstance(handle, io.BytesIO) else handle.fileno()
-        with soundfile.SoundFile(target, closefd=False) as sound:
-            yield sound
+    # Given a descriptor, libsndfile reads by itself; given an object, it calls back to Python.
+    with (
+        file.path.open("rb") if file.path else file.open() as handle,
+        soundfile.SoundFile(handle.fileno() if file.path else handle, closefd=False) as sound,
+    ):
+        yield sound

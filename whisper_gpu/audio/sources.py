@@ -3,30 +3,32 @@
 import io
 import os
 import stat
-from collections.abc import Callable
-from dataclasses import dataclass
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
-from typing import BinaryIO, TypeAlias
+from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
 import torch
 
+from whisper_gpu.audio.encoded import EncodedFile
 from whisper_gpu.errors import AudioError
 
 AudioSource: TypeAlias = (
-    str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO | np.ndarray | torch.Tensor
+    str
+    | os.PathLike[str]
+    | bytes
+    | bytearray
+    | memoryview
+    | BinaryIO
+    | np.ndarray
+    | torch.Tensor
+    | EncodedFile
 )
 
 MAX_ARRAY_CHANNELS = 16
-
-
-@dataclass(frozen=True)
-class EncodedFile:
-    """A file that several threads can read at once, each through its own handle."""
-
-    name: str  # for messages
-    size: int  # bytes
-    open: Callable[[], BinaryIO]
+_IN_MEMORY = 1 << 20  # bytes of a pipe; a longer one goes to a temporary file
 
 
 def drained(source: AudioSource) -> AudioSource:
@@ -37,17 +39,15 @@ def drained(source: AudioSource) -> AudioSource:
     if isinstance(source, str | os.PathLike):
         if os.path.isfile(source) or not os.path.exists(source):
             return source
-    elif not hasattr(source, "read"):
+    elif isinstance(source, EncodedFile) or not hasattr(source, "read"):
         return source
-    file = as_file(source)
-    contents = file.open()
-    contents.name = file.name  # type: ignore[misc]
-    return contents
+    with ExitStack() as resources:
+        return as_file(source, resources)
 
 
-def as_file(source: object) -> EncodedFile:
+def as_file(source: object, resources: ExitStack) -> EncodedFile:
     try:
-        file = _as_file(source)
+        file = source if isinstance(source, EncodedFile) else _as_file(source, resources)
     except (OSError, ValueError) as error:  # ValueError: a closed file, or a null in a path
         raise AudioError(f"cannot read {_name(source)}: {_explain(source, error)}") from error
     if file.size == 0:
@@ -55,26 +55,57 @@ def as_file(source: object) -> EncodedFile:
     return file
 
 
-def _as_file(source: object) -> EncodedFile:
+def _as_file(source: object, resources: ExitStack) -> EncodedFile:
+    name = _name(source)
     if isinstance(source, str | os.PathLike):
         path = Path(source).absolute()
-        with path.open("rb") as handle:
-            status = os.fstat(handle.fileno())
-            if stat.S_ISREG(status.st_mode):
-                return EncodedFile(_name(source), status.st_size, lambda: path.open("rb"))
-            data = handle.read()  # a pipe: decoders need to seek
-    elif isinstance(source, bytes | bytearray | memoryview):
-        data = bytes(source)
-    elif isinstance(source, io.TextIOBase):
-        raise AudioError(f"cannot read {_name(source)}: it is open as text; open it with 'rb'")
-    elif hasattr(source, "read"):
-        data = source.read()
-    else:
-        raise AudioError(
-            f"audio cannot be of type {type(source).__name__}: "
-            "give a path, bytes, a binary file, or a numpy or torch array"
-        )
-    return EncodedFile(_name(source), len(data), lambda: io.BytesIO(data))
+        handle = resources.enter_context(path.open("rb"))
+        status = os.fstat(handle.fileno())
+        if stat.S_ISREG(status.st_mode):
+            return EncodedFile(name, handle, status.st_size, path)
+        return _spooled(name, handle)
+    if isinstance(source, bytes | bytearray | memoryview | io.BytesIO):
+        data = source.read() if isinstance(source, io.BytesIO) else bytes(source)
+        return EncodedFile(name, io.BytesIO(data), len(data))
+    if isinstance(source, io.TextIOBase):
+        raise AudioError(f"cannot read {name}: it is open as text; open it with 'rb'")
+    if hasattr(source, "read"):
+        return _spooled(name, source)
+    raise AudioError(
+        f"audio cannot be of type {type(source).__name__}: "
+        "give a path, bytes, a binary file, or a numpy or torch array"
+    )
+
+
+class _Copy(tempfile.SpooledTemporaryFile[bytes]):
+    """Lasts as long as any of its readers: each channel has its own."""
+
+    def __del__(self) -> None:
+        self.close()
+
+
+def _spooled(name: str, handle: Any) -> EncodedFile:
+    """A copy in which decoders can seek, and which outlives the caller's handle."""
+    copy = _Copy(_IN_MEMORY, buffering=0)
+    for chunk in _chunks(name, handle):
+        try:
+            while chunk:
+                chunk = chunk[copy.write(chunk) :]
+        except OSError as error:
+            raise AudioError(
+                f"cannot keep {name} in a temporary file ({error.strerror}): "
+                "set TMPDIR to a disk with room for it"
+            ) from error
+    return EncodedFile(name, copy, copy.tell())
+
+
+def _chunks(name: str, handle: Any) -> Iterator[bytes]:
+    while (chunk := handle.read(_IN_MEMORY)) != b"":
+        if not isinstance(chunk, bytes | bytearray):  # None is "nothing yet", and not the end
+            raise AudioError(
+                f"cannot read {name}: give a binary file that blocks until it has data"
+            )
+        yield bytes(chunk)
 
 
 def _name(source: object) -> str:

@@ -1,22 +1,23 @@
 """Any source as a stream of 16 kHz mono blocks."""
 
 import logging
+import threading
 from collections.abc import Iterator
-from contextlib import ExitStack
-from typing import TYPE_CHECKING, Self
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from typing import Self
 
 import numpy as np
 import torch
 
-from whisper_gpu.audio import sndfile, wav
+from whisper_gpu.audio import parts
 from whisper_gpu.audio.constants import SAMPLE_RATE
-from whisper_gpu.audio.mixer import DAMAGED, Mixer
+from whisper_gpu.audio.encoded import EncodedFile
+from whisper_gpu.audio.mixer import NOT_SAMPLES, Mixer
 from whisper_gpu.audio.ranges import Blocks, decode_ranges
-from whisper_gpu.audio.sources import AudioSource, EncodedFile, as_file, as_floats, as_frames
+from whisper_gpu.audio.reader import Reader
+from whisper_gpu.audio.sources import AudioSource, as_file, as_floats, as_frames
 from whisper_gpu.errors import AudioError
-
-if TYPE_CHECKING:
-    from whisper_gpu.audio.ffmpeg import Container
 
 ALL_CHANNELS = slice(None)
 
@@ -25,6 +26,7 @@ class AudioStream:
     """One pass over a recording. Opening it and reading it both block."""
 
     duration: float | None  # seconds; an estimate, for showing progress
+    least_duration: float  # seconds that the header vouches for
     n_channels: int  # where the recording starts
 
     def __init__(
@@ -34,16 +36,21 @@ class AudioStream:
         *,
         track: int | None = None,
         channels: slice = ALL_CHANNELS,
+        cancelled: threading.Event | None = None,
     ) -> None:
+        """Setting `cancelled`, from any thread, brings a file to an early end."""
         self._track = track
         with ExitStack() as self._resources:
             if isinstance(source, np.ndarray | torch.Tensor):
                 self._mixer = Mixer("the array", channels)
                 self._blocks = self._open_array(as_frames(source), sample_rate)
             else:
-                file = as_file(source)
+                file = as_file(source, self._resources)
                 self._mixer = Mixer(file.name, channels)
-                self._blocks = self._open_file(file)
+                with self._naming_disk_errors():
+                    self._blocks = self._open_file(
+                        replace(file, cancelled=cancelled or file.cancelled)
+                    )
             self._resources = self._resources.pop_all()
 
     @property
@@ -53,7 +60,7 @@ class AudioStream:
     @property
     def warnings(self) -> list[str]:
         """Damage and other surprises. The list is complete once the last block is read."""
-        return sorted(self._mixer.warnings)
+        return self._mixer.warnings
 
     @property
     def notes(self) -> list[str]:
@@ -61,10 +68,8 @@ class AudioStream:
 
     def blocks(self) -> Iterator[np.ndarray]:
         """float32 samples in order, in blocks of any length."""
-        try:
+        with self._naming_disk_errors():
             yield from self._blocks
-        except OSError as error:
-            raise self._mixer.error(f"{error.strerror}; check its disk, then try again") from error
 
     def close(self) -> None:
         self._blocks.close()
@@ -76,59 +81,58 @@ class AudioStream:
     def __exit__(self, *error: object) -> None:
         self.close()
 
+    @contextmanager
+    def _naming_disk_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise self._mixer.error(f"{error.strerror}; check its disk, then try again") from error
+
     def _open_array(self, frames: np.ndarray, sample_rate: int | None) -> Blocks:
         def read(start: int, stop: int) -> np.ndarray:
             return self._mixer.to_mono(as_floats(frames[start:stop]))
 
         rate = self._mixer.check_rate(SAMPLE_RATE if sample_rate is None else sample_rate)
         self._mixer.check_track(self._track, 1)
-        self.duration, self.n_channels = len(frames) / rate, frames.shape[1]
+        self.duration = self.least_duration = len(frames) / rate
+        self.n_channels = frames.shape[1]
         return decode_ranges(read, len(frames), rate)
 
     def _open_file(self, file: EncodedFile) -> Blocks:
-        if len(offsets := wav.part_offsets(file)) > 1:
-            parts = wav.parts(file, offsets)
-            first = self._open_file(next(parts))
-            self.duration = None
-            return self._read_parts(first, parts)
-        if wav.is_cut_short(file):
-            self._mixer.warn("the file is shorter than its header says, so its end is missing")
-        if seekable := sndfile.probe(file, self._mixer):
-            self._mixer.check_track(self._track, 1)
-            self.duration, self.n_channels = seekable.n_frames / seekable.rate, seekable.n_channels
-            return self._read_seekable(seekable)
-        container = self._open_container(file)
-        self.duration, self.n_channels = container.duration, container.n_channels
-        return container.blocks()
+        found = parts.split(file)
+        part, resources = next(found), self._resources.enter_context(ExitStack())
+        first = Reader(part, self._mixer, self._track, resources)
+        self.duration = first.duration and first.duration * file.size / part.file.size
+        self.least_duration = 0.0 if part.n_missing else first.declared or 0.0
+        self.n_channels = first.n_channels
+        return self._without_nan(self._read_parts(first, found, resources))
 
-    def _read_parts(self, first: Blocks, parts: Iterator[EncodedFile]) -> Blocks:
-        yield from first
-        for part in parts:
+    def _read_parts(
+        self, first: Reader, others: Iterator[parts.Part], resources: ExitStack
+    ) -> Blocks:
+        yield from first.blocks()
+        for part in others:
+            resources.close()
             try:
-                yield from self._open_file(part)
+                yield from Reader(part, self._mixer, self._track, resources).blocks()
             except AudioError:
-                self._mixer.warn(DAMAGED)
+                self._mixer.warn(
+                    f"the file is damaged: a part of {part.file.size} bytes, joined on at "
+                    f"{self._mixer.position:.1f} s, could not be read"
+                )
 
-    def _open_container(self, file: EncodedFile) -> "Container":
-        from whisper_gpu.audio.ffmpeg import Container  # PyAV is slow to import
-
-        return Container(file, self._mixer, self._track, self._resources)
-
-    def _read_seekable(self, seekable: sndfile.Seekable) -> Blocks:
-        def read(start: int, stop: int) -> np.ndarray:
-            return self._mixer.to_mono(seekable.read(start, stop))
-
-        n_done = 0
-        try:
-            for block in decode_ranges(read, seekable.n_frames, seekable.rate):
-                n_done += len(block)
-                yield block
-        except sndfile.DamageError:
-            self._mixer.warn(DAMAGED)
-            # FFmpeg gets past damage, but cannot seek exactly: drop what was already given.
-            for block in self._open_container(seekable.file).blocks():
-                yield block[n_done:]
-                n_done = max(0, n_done - len(block))
+    def _without_nan(self, blocks: Blocks) -> Blocks:
+        """In a file of floats, NaN is what damage looks like."""
+        n_samples = n_lost = 0
+        for block in blocks:
+            if len(lost := np.flatnonzero(np.isnan(block))):
+                first = (n_samples + int(lost[0])) / SAMPLE_RATE
+                self._mixer.damage.add(first, len(lost) / SAMPLE_RATE)
+                block = np.nan_to_num(block)
+            n_samples, n_lost = n_samples + len(block), n_lost + len(lost)
+            yield block
+        if n_lost and n_lost == n_samples:
+            raise self._mixer.error(NOT_SAMPLES)
 
 
 def open_audio(source: AudioSource, sample_rate: int | None = None) -> AudioStream:
@@ -139,10 +143,11 @@ def open_audio(source: AudioSource, sample_rate: int | None = None) -> AudioStre
 def load_audio(source: AudioSource, sample_rate: int | None = None) -> np.ndarray:
     """A whole recording as 16 kHz mono float32 samples.
 
-    `sample_rate` is the rate of an array that is not at 16 kHz. Damage is logged as a warning.
+    `sample_rate` is the rate of an array that is not at 16 kHz. Warnings and notes are logged.
     """
     with open_audio(source, sample_rate) as stream:
         samples = np.concatenate([np.empty(0, np.float32), *stream.blocks()])
-    for warning in stream.warnings:
-        logging.getLogger("whisper_gpu").warning("%s: %s", stream.name, warning)
+    for level, messages in ((logging.INFO, stream.notes), (logging.WARNING, stream.warnings)):
+        for message in messages:
+            logging.getLogger("whisper_gpu").log(level, "%s: %s", stream.name, message)
     return samples

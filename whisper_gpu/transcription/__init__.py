@@ -1,9 +1,8 @@
 """One recording to its transcript. These coroutines run on the engine's loop."""
 
-import asyncio
 from functools import partial
 
-from whisper_gpu.audio import AudioSource, AudioStream
+from whisper_gpu.audio import AudioSource
 from whisper_gpu.engine import Engine
 from whisper_gpu.errors import AudioError
 from whisper_gpu.options import Options
@@ -40,10 +39,6 @@ async def transcribe_recording(
         recording = Recording(audio, sample_rate, options)
         return await _transcribe(engine, recording, options, on_segment, on_progress)
 
-    def count_channels() -> int:
-        with AudioStream(audio, sample_rate, track=options.audio_track) as stream:
-            return stream.n_channels
-
     async def transcribe_channel(number: int) -> Transcript:
         # The last one takes in any channels that appear further on, so that none is lost.
         channels = slice(number, number + 1 if number + 1 < n_channels else None)
@@ -53,7 +48,8 @@ async def transcribe_recording(
         merger.end(number)
         return transcript
 
-    n_channels = await asyncio.to_thread(count_channels)
+    with Recording(audio, sample_rate, options) as whole:
+        n_channels = await whole.count_channels()
     merger = Merger(n_channels, on_segment, on_progress)
     return merger.finish(await together(map(transcribe_channel, range(n_channels))))
 

@@ -27,11 +27,14 @@ class Recording:
         options: Options,
         channels: slice = ALL_CHANNELS,
     ) -> None:
+        self._audio, self._sample_rate = audio, sample_rate
+        self._options, self._channels = options, channels
         self._n_samples = 0
         self.duration: float | None = None  # seconds; an estimate until the last block is read
         self.warnings: list[str] = []
         self.notes: list[str] = []
-        self._blocks = self._decode(audio, sample_rate, options, channels)
+        self._blocks = self._decode()
+        self._cancelled = threading.Event()
         self._reading = threading.Lock()
         self._next: asyncio.Future[np.ndarray] | None = None
         self._finished = False
@@ -40,10 +43,18 @@ class Recording:
     def seconds_read(self) -> float:
         return self._n_samples / SAMPLE_RATE
 
+    async def count_channels(self) -> int:
+        def count() -> int:
+            with self._open() as stream:
+                return stream.n_channels
+
+        return await asyncio.to_thread(count)
+
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
+        self._cancelled.set()
         if self._next:
             self._next.cancel()
         if not self._finished:  # a read may be under way, so only a thread can wait to close
@@ -75,19 +86,26 @@ class Recording:
         with self._reading:
             self._blocks.close()
 
-    def _decode(
-        self, audio: AudioSource, sample_rate: int | None, options: Options, channels: slice
-    ) -> Generator[np.ndarray, None, None]:
-        parts, missing = [np.empty(0, np.float32)], BLOCK
-        n_samples, longest = 0, options.max_duration
-        with AudioStream(
-            audio, sample_rate, track=options.audio_track, channels=channels
-        ) as stream:
+    def _open(self) -> AudioStream:
+        track, cancelled = self._options.audio_track, self._cancelled
+        return AudioStream(
+            self._audio,
+            self._sample_rate,
+            track=track,
+            channels=self._channels,
+            cancelled=cancelled,
+        )
+
+    def _decode(self) -> Generator[np.ndarray, None, None]:
+        parts, missing, n_samples = [np.empty(0, np.float32)], BLOCK, 0
+        with self._open() as stream:
             self.duration = stream.duration
+            self._check_length(stream, stream.least_duration)
             for samples in stream.blocks():
+                if self._cancelled.is_set():
+                    return
                 n_samples += len(samples)
-                if longest is not None and n_samples > longest * SAMPLE_RATE:
-                    raise TooLongError(f"{stream.name} is longer than {longest:g} s: split it")
+                self._check_length(stream, n_samples / SAMPLE_RATE)
                 while len(samples) >= missing:
                     yield np.concatenate([*parts, samples[:missing]])
                     parts, samples, missing = [], samples[missing:], BLOCK
@@ -95,3 +113,7 @@ class Recording:
                 missing -= len(samples)
             self.warnings, self.notes = stream.warnings, stream.notes
         yield np.concatenate(parts)
+
+    def _check_length(self, stream: AudioStream, seconds: float) -> None:
+        if (longest := self._options.max_duration) is not None and seconds > longest:
+            raise TooLongError(f"{stream.name} is longer than {longest:g} s: split it")

@@ -26,7 +26,7 @@ from whisper_gpu.engine import Engine
 from whisper_gpu.errors import AudioError
 from whisper_gpu.transcription.recording import Recording
 
-_IN_MEMORY = 32 * 2**20  # bytes: 8 minutes
+_IN_MEMORY = 8 * 2**20  # bytes: 2 minutes
 _SAMPLE_BYTES = 4
 
 

@@ -1,0 +1,83 @@
+"""One part of a file, through the decoder that suits it, with a check that all of it came out."""
+
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
+from whisper_gpu.audio import sndfile
+from whisper_gpu.audio.constants import SAMPLE_RATE
+from whisper_gpu.audio.mixer import Mixer
+from whisper_gpu.audio.parts import Part
+from whisper_gpu.audio.ranges import Blocks, decode_ranges
+
+if TYPE_CHECKING:
+    from whisper_gpu.audio.ffmpeg import Container
+
+_TOLERATED = 1.0  # seconds by which a declared length may be too long
+_TRAILER = 0.1  # the share of a file that an index and tags may take up after its sound
+
+
+class Reader:
+    def __init__(self, part: Part, mixer: Mixer, track: int | None, resources: ExitStack) -> None:
+        self._part, self._mixer, self._track, self._resources = part, mixer, track, resources
+        self._container: Container | None = None
+        self.duration: float | None  # seconds; an estimate
+        self.declared: float | None  # seconds, where the file records them
+        if seekable := sndfile.probe(part.file, mixer):
+            mixer.check_track(track, 1)
+            self.duration = self.declared = seekable.n_frames / seekable.rate
+            self.n_channels, self._blocks = seekable.n_channels, self._read_seekable(seekable)
+        else:
+            container = self._open_container()
+            self.duration, self.declared = container.duration, container.declared
+            self.n_channels, self._blocks = container.n_channels, container.blocks()
+        resources.callback(self._blocks.close)
+
+    def blocks(self) -> Blocks:
+        n_samples = 0
+        for block in self._blocks:
+            n_samples += len(block)
+            yield block
+        self._check_length(n_samples / SAMPLE_RATE)
+        self._mixer.position += n_samples / SAMPLE_RATE
+
+    def _open_container(self) -> "Container":
+        from whisper_gpu.audio.ffmpeg import Container  # PyAV is slow to import
+
+        self._container = Container(self._part, self._mixer, self._track, self._resources)
+        return self._container
+
+    def _read_seekable(self, seekable: sndfile.Seekable) -> Blocks:
+        n_done = 0
+        try:
+            for block in decode_ranges(seekable.read, seekable.n_frames, seekable.rate):
+                n_done += len(block)
+                yield block
+        except sndfile.DamageError:
+            place = self._mixer.position + n_done / SAMPLE_RATE
+            # FFmpeg gets past damage, but cannot seek exactly: drop what was already given.
+            container = self._open_container()
+            container.clock.expect_damage()
+            for block in container.blocks():
+                yield block[n_done:]
+                n_done = max(0, n_done - len(block))
+            if not self._mixer.warnings and not self._part.n_missing:  # too little for it to notice
+                self._mixer.damage.add(place, 0)
+
+    def _check_length(self, seconds: float) -> None:
+        size, n_missing = self._part.file.size, self._part.n_missing
+        end = self._mixer.position + seconds
+        short = (self.declared or 0) - seconds
+        if n_missing:
+            short = max(short, seconds * n_missing / size)
+            more = f", and its header promises about {short:.1f} s more" * (short > _TOLERATED)
+            self._mixer.warn(f"the file is cut short at {end:.1f} s{more}")
+        elif short > _TOLERATED:
+            self._mixer.warn(
+                f"only {seconds:.1f} s of the file's {self.declared:.1f} s could be read"
+            )
+        elif self._container:
+            share = self._container.n_unread / size
+            if share > _TRAILER and share * seconds > _TOLERATED:
+                self._mixer.warn(
+                    f"the sound ends at {end:.1f} s, with {share:.0%} of the file left"
+                )
