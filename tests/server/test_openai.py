@@ -123,6 +123,7 @@ def test_translation_formats(serve, held, clip, format):
         ({"language": "pt-BR"}, {"language": "pt"}),
         ({"prompt": "Olá, 世界"}, {"initial_prompt": "Olá, 世界"}),
         ({"languages": ["de", "en"]}, {"allowed_languages": ["de", "en"], "language": None}),
+        ({"extra_body": {"audio_track": 0}}, {"audio_track": 0}),
         ({"keywords": ["Triton", "Elinor"]}, {"hotwords": ["Triton", "Elinor"]}),
         ({"chunking_strategy": "auto", "language": ""}, {"vad_parameters": None, "language": "fr"}),
         (
@@ -142,7 +143,12 @@ def test_fields_become_options(serve, held, clip, fields, options):
 
 
 def test_the_model_takes_every_hint(transcribe):
-    hints = {"language": "en", "prompt": "Austen.", "keywords": ["Dashwood"], "temperature": 0.1}
+    hints = {
+        "language": "en",
+        "prompt": "<|endoftext|>",
+        "keywords": ["Dashwood"],
+        "temperature": 0.1,
+    }
     answer = transcribe(response_format="verbose_json", **hints)
     assert {segment.temperature for segment in answer.segments} == {0.1}
 
@@ -158,10 +164,19 @@ def test_warnings_reach_the_client_in_every_format(serve, held):
     server, warning = serve(held), "a hole\r\nSet-Cookie: é"
     for format in ("json", "srt"):
         connection = server.start_post(form(file_part(), response_format=format))
-        held.next_call().future.set_result(said("yes", warnings=[warning]))
+        held.next_call().future.set_result(said("yes", warnings=[warning], notes=["a note"]))
         reply = reply_on(connection)
         assert json.loads(reply.headers["Whisper-Warnings"]) == [warning]
-        assert format == "srt" or json.loads(reply.body)["warnings"] == [warning]
+        if format == "json":
+            body = json.loads(reply.body)
+            assert (body["warnings"], body["notes"]) == ([warning], ["a note"])
+
+
+def test_a_client_that_offers_http2_is_heard(serve, held):
+    offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": ""}
+    connection = serve(held).start_post(form(file_part()), offer)
+    held.next_call().future.set_result(said("yes"))
+    assert reply_on(connection).status == 200
 
 
 def test_models(server, tiny_model):

@@ -27,8 +27,8 @@ def json_response(
 
 
 def plain(transcript: Transcript) -> dict[str, Any]:
-    warnings = {"warnings": transcript.warnings} if transcript.warnings else {}
-    return {"text": transcript.text.lstrip(), **warnings}
+    remarks = {key: transcript[key] for key in ("warnings", "notes") if transcript.get(key)}
+    return {"text": transcript.text.lstrip(), **remarks}
 
 
 def usage(transcript: Transcript) -> dict[str, Any]:

@@ -131,6 +131,8 @@ def read_order(fields: Fields, task: str, settings: Settings, served: Collection
     stream, with_files = fields.one("stream", _boolean, False), wants_files(fields)
     if temperature := fields.one("temperature", number(float, 0, 1), 0):
         options["temperature"] = temperature  # 0 keeps the rising ones, as OpenAI's does
+    if (track := fields.one("audio_track", number(int, 0, 999), None)) is not None:
+        options["audio_track"] = track
     if vad := _chunking(fields):
         options["vad_parameters"] = vad
     fields.refuse_the_rest()

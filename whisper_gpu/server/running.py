@@ -25,6 +25,8 @@ class Server(uvicorn.Server):
         super().__init__(
             uvicorn.Config(
                 create_app(self.service),
+                # httptools drops the body of a request that offers HTTP/2, as Java's client does.
+                http="h11",
                 lifespan="off",
                 log_config=None,
                 access_log=False,

@@ -72,13 +72,13 @@ export class Card {
   }
 
   /** `result` is the server's last message. `sound` is offered too if the page made it. */
-  finish(status, { text, files, warnings = [] }, sound) {
+  finish(status, { text, files, warnings = [], notes = [] }, sound) {
     this.#setStatus(status);
-    const notes = [...warnings];
-    if (this.#part("audio").error) notes.push("this browser cannot play the file's format");
+    const remarks = [...warnings, ...notes];
+    if (this.#part("audio").error) remarks.push("this browser cannot play the file's format");
     const item = (note) => Object.assign(document.createElement("li"), { textContent: note });
-    this.#part(".warnings").replaceChildren(...notes.map(sentence).map(item));
-    this.#part(".warnings").hidden = !notes.length;
+    this.#part(".warnings").replaceChildren(...remarks.map(sentence).map(item));
+    this.#part(".warnings").hidden = !remarks.length;
 
     const copy = this.#part(".copy");
     const stem = this.#name.replace(/(?<=.)\.\w{1,5}$/, "");
