@@ -2,6 +2,7 @@
 
 import asyncio
 import weakref
+from functools import partial
 
 from whisper_gpu.engine import Engine, Window
 from whisper_gpu.options import Options
@@ -14,6 +15,7 @@ from whisper_gpu.transcription.language import (
     detect_in_window,
     split_by_language,
 )
+from whisper_gpu.transcription.plain import Link
 from whisper_gpu.transcription.recording import Recording
 from whisper_gpu.transcription.safeguards import ExcerptTranscriber, Language, Outcome
 from whisper_gpu.transcription.speech import Speech
@@ -48,17 +50,19 @@ class ParallelRun:
         if engine not in _READ_AHEAD:
             _READ_AHEAD[engine] = asyncio.Semaphore(min(2 * engine.capacity, _MOST_READ_AHEAD))
         read_ahead = _READ_AHEAD[engine]
-        language, is_first = await self._language(), True
+        language, link = await self._language(), None
         async for excerpt in self._speech:
-            await read_ahead.acquire()
+            # A first window has a place of its own, or it would queue behind long recordings.
+            place = read_ahead if link else asyncio.Semaphore()
+            await place.acquire()
+            link = Link.after(link)
             try:
-                task = group.create_task(self._transcribe(excerpt, language, is_first))
+                task = group.create_task(self._transcribe(excerpt, language, link))
             except RuntimeError:  # the group is already shutting down
-                read_ahead.release()
+                place.release()
                 raise
-            task.add_done_callback(lambda _: read_ahead.release())
+            task.add_done_callback(partial(_release, place))
             self._started.put_nowait((excerpt.end, task))
-            is_first = False
         self._started.put_nowait(None)
 
     async def _language(self) -> Language | None:
@@ -74,11 +78,12 @@ class ParallelRun:
     async def _detect_in_window(self, window: Window) -> str:
         return self._draft.set_language(await detect_in_window(window, self._options))
 
-    async def _transcribe(
-        self, excerpt: Excerpt, language: Language | None, is_first: bool
-    ) -> Outcome:
+    async def _transcribe(self, excerpt: Excerpt, language: Language | None, link: Link) -> Outcome:
+        is_first = link.before is None
         if language is not None:
-            return await self._transcriber.transcribe(excerpt, language, is_first=is_first)
+            return await self._transcriber.transcribe(
+                excerpt, language, is_first=is_first, link=link
+            )
         stretches = await split_by_language(self._engine, excerpt, self._options, self._tally)
         outcomes = await together(
             self._transcriber.transcribe(stretch, code, is_first=is_first and index == 0)
@@ -93,3 +98,7 @@ class ParallelRun:
             self._draft.add(outcome.segments)
             self._draft.warnings += outcome.warnings()
             self._draft.advance(end)
+
+
+def _release(place: asyncio.Semaphore, finished: object) -> None:
+    place.release()

@@ -4,6 +4,9 @@ The model hears better without timestamp tokens and needs fewer steps, but it ca
 sentence and leave no sign of it. The alignment shows whether it did.
 """
 
+import asyncio
+from typing import NamedTuple
+
 import numpy as np
 
 from whisper_gpu.engine import Engine, Window
@@ -11,7 +14,7 @@ from whisper_gpu.engine.window import Alignment
 from whisper_gpu.options import Options
 from whisper_gpu.results import Segment
 from whisper_gpu.tokenizer import Tokenizer
-from whisper_gpu.transcription.decoding import TIMESTAMP_SECONDS, Decoder, text_tokens
+from whisper_gpu.transcription.decoding import TIMESTAMP_SECONDS, Attempt, Decoder, text_tokens
 from whisper_gpu.transcription.excerpt import CHUNK_SECONDS, Excerpt
 from whisper_gpu.transcription.phrasing import SLOWEST_BYTE, phrases, spoken_size
 from whisper_gpu.transcription.segments import make_segments
@@ -20,6 +23,18 @@ from whisper_gpu.transcription.segments import make_segments
 # A false alarm costs only a second decoding.
 _TOLERATED = 0.8  # seconds of speech beyond what a run of tokens takes when spoken slowly
 _SLOW = 1.5  # times the window's mean seconds for a byte of text
+_DOUBTFUL = -0.3  # mean log-probability; clean speech is seldom below it
+
+
+class Link(NamedTuple):
+    """An excerpt's place in its recording: the text tokens first heard before it, and in it."""
+
+    before: asyncio.Future[list[int]] | None
+    own: asyncio.Future[list[int]]
+
+    @classmethod
+    def after(cls, previous: "Link | None") -> "Link":
+        return cls(previous.own if previous else None, asyncio.get_running_loop().create_future())
 
 
 class PlainReader:
@@ -37,23 +52,22 @@ class PlainReader:
         )
 
     async def read(
-        self, window: Window, excerpt: Excerpt, language: str
+        self, window: Window, excerpt: Excerpt, language: str, link: Link | None
     ) -> tuple[list[Segment], Alignment] | None:
         """None unless the text is sound and covers the speech."""
         if not self._is_usable:
             return None
-        tokenizer, decoder = self._tokenizer, self._decoder
-        prompt = decoder.prompt(language, carried=decoder.initial_prompt, timestamps=False)
-        attempt = await decoder.attempt(window, prompt, 0, excerpt.seek, stop_loops=True)
-        text = text_tokens(tokenizer, attempt.hypothesis.tokens)
-        if (
-            attempt.hypothesis.ending != "end_of_text"
-            or not tokenizer.to_bytes(text).strip()
-            or decoder.is_repetitive(attempt)
-            or decoder.is_unsure(attempt)
-            or decoder.is_silence(attempt)
-        ):
+        tokenizer = self._tokenizer
+        attempt = await self._hear(window, excerpt, language, history=[])
+        text = text_tokens(tokenizer, attempt.hypothesis.tokens) if attempt else []
+        if link:
+            link.own.set_result(text)
+        if not attempt:
             return None
+        is_doubtful = attempt.hypothesis.avg_logprob < _DOUBTFUL
+        if is_doubtful and link and link.before and (history := await link.before):
+            attempt = await self._hear(window, excerpt, language, history) or attempt
+            text = text_tokens(tokenizer, attempt.hypothesis.tokens)
         sot_sequence = tokenizer.sot_sequence(language, self._options.task)
         for_words = self._options.word_timestamps or self._options.subtitle_timing
         alignment = await window.align(
@@ -64,6 +78,22 @@ class PlainReader:
             return None
         spans = phrases(tokenizer, excerpt, text, times)
         return make_segments(tokenizer, attempt, excerpt.seek, spans), alignment
+
+    async def _hear(
+        self, window: Window, excerpt: Excerpt, language: str, history: list[int]
+    ) -> Attempt | None:
+        tokenizer, decoder = self._tokenizer, self._decoder
+        carried = decoder.initial_prompt
+        prompt = decoder.prompt(language, carried=carried, history=history, timestamps=False)
+        attempt = await decoder.attempt(window, prompt, 0, excerpt.seek, stop_loops=True)
+        is_unsound = (
+            attempt.hypothesis.ending != "end_of_text"
+            or not tokenizer.to_bytes(text_tokens(tokenizer, attempt.hypothesis.tokens)).strip()
+            or decoder.is_repetitive(attempt)
+            or decoder.is_unsure(attempt)
+            or decoder.is_silence(attempt)
+        )
+        return None if is_unsound else attempt
 
 
 def covers_speech(

@@ -22,7 +22,7 @@ from whisper_gpu.transcription.language import URGENT
 from whisper_gpu.transcription.loops import is_looping
 from whisper_gpu.transcription.packing import halves
 from whisper_gpu.transcription.phrasing import trim_to_speech
-from whisper_gpu.transcription.plain import PlainReader
+from whisper_gpu.transcription.plain import Link, PlainReader
 from whisper_gpu.transcription.segments import make_segments
 from whisper_gpu.transcription.speech import window_mel
 from whisper_gpu.transcription.splices import move_to_recording, split_at_splices
@@ -32,10 +32,11 @@ from whisper_gpu.transcription.words import fit_segments_to_words, time_words
 # A language, or a way to find it from the excerpt's own window.
 Language = str | Callable[[Window], Awaitable[str]]
 
+_LATER = 1  # the priority of windows after the first: a clip need not wait for a long recording
 _MOST_PASSES = 8  # over any moment of audio; dense scripts fill the token limit in 5 s
 _LONGEST_TAIL = 5.0  # seconds; alone in a window, so little is misheard or gives made-up text
 _SHORTEST_TO_HALVE = 4.0  # seconds
-_CLEAR_SPEECH = 2.0  # seconds; with this much, the model's no-speech verdict is overruled
+CLEAR_SPEECH = 2.0  # seconds; with this much, the model's no-speech verdict is overruled
 
 
 @dataclass
@@ -71,18 +72,26 @@ class ExcerptTranscriber:
         self._plain = PlainReader(engine, self._decoder, options)
 
     async def transcribe(
-        self, excerpt: Excerpt, language: Language, *, is_first: bool = False, passes: int = 1
+        self,
+        excerpt: Excerpt,
+        language: Language,
+        *,
+        is_first: bool = False,
+        link: Link | None = None,
+        passes: int = 1,
     ) -> Outcome:
         """Decode the excerpt, and then, each in a window of its own, the parts that were missed."""
         mel = functools.partial(window_mel, self._engine, excerpt)
-        priority = URGENT if passes > 1 else 0
+        priority = URGENT if passes > 1 else _LATER if link and link.before else 0
         async with self._engine.window(
             mel, max_width=self._decoder.max_width, priority=priority
         ) as window:
             code = language if isinstance(language, str) else await language(window)
             prefix = self._decoder.prefix if is_first else []
             is_ordinary = passes == 1 and not prefix
-            if is_ordinary and (plain := await self._plain.read(window, excerpt, code)):
+            if link and not is_ordinary:
+                link.own.set_result([])
+            if is_ordinary and (plain := await self._plain.read(window, excerpt, code, link)):
                 return Outcome(await self._place(window, excerpt, code, *plain))
             attempt = await self._best_attempt(window, excerpt, code, prefix)
             segments, missed = await self._read_timed(
@@ -93,7 +102,7 @@ class ExcerptTranscriber:
         if attempt.hypothesis.ending == "limit" and segments and not _can_halve(excerpt, passes):
             outcome.cut_off.append(outcome.segments[-1].end)
         if passes == _MOST_PASSES or any(len(part) == len(excerpt) for part in missed):
-            lost = [part for part in missed if part.speech_seconds() >= _CLEAR_SPEECH]
+            lost = [part for part in missed if part.speech_seconds() >= CLEAR_SPEECH]
             return outcome + Outcome(lost=[(part.start, part.end) for part in lost])
         again = await together(self.transcribe(part, code, passes=passes + 1) for part in missed)
         return sum(again, outcome)
@@ -153,7 +162,7 @@ class ExcerptTranscriber:
         return hypothesis.ending == "abandoned" or self._decoder.is_repetitive(attempt)
 
     def _is_silence(self, attempt: Attempt, excerpt: Excerpt) -> bool:
-        return self._decoder.is_silence(attempt) and excerpt.speech_seconds() < _CLEAR_SPEECH
+        return self._decoder.is_silence(attempt) and excerpt.speech_seconds() < CLEAR_SPEECH
 
     def _review(
         self, attempt: Attempt, excerpt: Excerpt, passes: int
