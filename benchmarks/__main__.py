@@ -9,9 +9,10 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import torch
 from huggingface_hub import snapshot_download
@@ -20,6 +21,7 @@ from benchmarks import chart, comparison, kernels, machine, memory, report, spee
 from benchmarks.settings import OURS, Row, Settings
 from benchmarks.shapes import N_TOKENS, SHAPES
 from benchmarks.workers import Job, describe, run_jobs
+from whisper_gpu.api.hardware import ComputeType, choose_compute_type
 from whisper_gpu.errors import ModelError
 from whisper_gpu.model.checkpoints.hub import REPOSITORIES, locate
 
@@ -68,6 +70,12 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     add("--beam", type=int, default=1, help="the beam size on real speech (default: 1)")
     add("--model", default="tiny", help="a name or a folder, for real speech and start-up")
     add("--device", type=torch.device, default="cuda:0" if torch.cuda.is_available() else "cpu")
+    add(
+        "--compute_types",
+        nargs="+",
+        choices=get_args(ComputeType),
+        help="default: the device's. After the first, only faster-whisper runs beside the product",
+    )
     add("--tokens", type=int, default=N_TOKENS, help="for each window of the fixed work")
     add("--timeout", type=float, default=600, help="seconds for each job (default: 600)")
     add("--deadline", type=float, default=math.inf, help="seconds for all the jobs")
@@ -96,9 +104,11 @@ def _measure(args: argparse.Namespace) -> Iterator[Row]:
         repository = REPOSITORIES.get(args.model, args.model)
         snapshot_download(repository, allow_patterns=["tokenizer*.json", "*tokens*.json"])
     with tempfile.TemporaryDirectory(prefix="whisper-gpu-benchmarks-") as scratch:
+        first, *others = args.compute_types or [choose_compute_type(None, args.device)]
         settings = Settings(
             model=model,
             device=args.device,
+            compute_type=first,
             shapes=args.shapes
             or (["tiny"] if args.device.type == "cpu" else ["large-v3", "turbo"]),
             tokens=args.tokens,
@@ -107,24 +117,34 @@ def _measure(args: argparse.Namespace) -> Iterator[Row]:
             scratch=Path(scratch),
         )
         machine.lend_cublas(settings.scratch)
-        jobs = [job for job in _jobs(settings, args) if job.section in args.sections]
+        jobs = list(_jobs(settings, args))
+        for compute_type in others:
+            repeated = _jobs(replace(settings, compute_type=compute_type), args)
+            jobs += [job for job in repeated if _depends_on_precision(job)]
+        jobs = [job for job in jobs if job.section in args.sections]
+        # The product's first and the slowest peer's last, in case the deadline comes.
+        jobs.sort(key=lambda job: [OURS, *comparison.PEERS].index(job.system))
         yield from run_jobs(jobs, args.timeout, deadline)
 
 
 def _jobs(settings: Settings, args: argparse.Namespace) -> Iterator[Job]:
-    """The product's first and the slowest peer's last, in case the deadline comes."""
-    yield Job("fixed", OURS, partial(comparison.prepare_ours, settings))
+    job = partial(Job, compute_type=settings.compute_type)
+    yield job("fixed", OURS, partial(comparison.prepare_ours, settings))
     if settings.speech:
-        yield Job("speech", OURS, partial(speech.prepare_ours, settings))
+        yield job("speech", OURS, partial(speech.prepare_ours, settings))
     for shape in settings.shapes:
-        yield Job("memory", OURS, partial(memory.measure, settings, shape))
-    yield Job("startup", OURS, partial(startup.measure, settings))
+        yield job("memory", OURS, partial(memory.measure, settings, shape))
+    yield job("startup", OURS, partial(startup.measure, settings))
     if settings.on_gpu:
-        yield Job("kernels", OURS, partial(kernels.measure, settings.device))
+        yield job("kernels", OURS, partial(kernels.measure, settings.device))
     for peer in args.peers:
-        yield Job("fixed", peer, partial(comparison.prepare_peer, settings, peer))
+        yield job("fixed", peer, partial(comparison.prepare_peer, settings, peer))
     for peer in args.speech_peers if settings.speech else ():
-        yield Job("speech", peer, partial(speech.prepare_peer, settings, peer))
+        yield job("speech", peer, partial(speech.prepare_peer, settings, peer))
+
+
+def _depends_on_precision(job: Job) -> bool:
+    return job.system in (OURS, "faster-whisper") and job.section in ("fixed", "speech", "memory")
 
 
 def _save(results: dict[str, Any], path: Path | None) -> None:

@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import torch
@@ -26,6 +26,7 @@ from benchmarks import scores
 from benchmarks.degrade import CONDITIONS
 from benchmarks.peers.openai import build_model
 from benchmarks.scores import Result, Scores
+from whisper_gpu.api.hardware import ComputeType
 from whisper_gpu.model.checkpoints import open_checkpoint
 
 _PEER = "openai-whisper"
@@ -62,8 +63,8 @@ def read_table(path: Path) -> list[dict[str, str]]:
 class Systems:
     """Our two modes and the peer, on the same weights, device and samples."""
 
-    def __init__(self, name: str, device: str | None) -> None:
-        self.model = whisper_gpu.load_model(name, device=device)
+    def __init__(self, name: str, device: str | None, compute_type: ComputeType | None) -> None:
+        self.model = whisper_gpu.load_model(name, device=device, compute_type=compute_type)
         self._name = name
 
     def transcribe(
@@ -119,6 +120,7 @@ def _parse_arguments(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument("folders", nargs="+", type=Path, metavar="FOLDER")
     parser.add_argument("--model", default="tiny")
     parser.add_argument("--device")
+    parser.add_argument("--compute_type", choices=get_args(ComputeType))
     parser.add_argument(
         "--modes", nargs="+", choices=["parallel", "sequential", _PEER], default=["parallel"]
     )
@@ -134,7 +136,7 @@ def _parse_arguments(arguments: Sequence[str] | None) -> argparse.Namespace:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     args = _parse_arguments(arguments)
-    systems = Systems(args.model, args.device)
+    systems = Systems(args.model, args.device, args.compute_type)
     with systems.model as model:
         print(f"{model.name} on {model.device} in {model.compute_type}")
         report: dict[str, Any] = {"model": model.name, "device": str(model.device), "runs": []}

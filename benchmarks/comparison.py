@@ -33,7 +33,9 @@ def prepare_ours(settings: Settings) -> Iterator[Row]:
 
     def measure(checkpoint: Checkpoint) -> Iterator[Row]:
         cases = [case for case in CASES if case.shape == checkpoint.name]
-        for row in fixed_work.measure(checkpoint, cases, settings.device, settings.tokens):
+        for row in fixed_work.measure(
+            checkpoint, cases, settings.device, settings.precision, settings.tokens
+        ):
             yield {"shape": checkpoint.name, **row}
 
     return _each_shape({c.name: partial(measure, c) for c in _checkpoints(settings)})

@@ -4,7 +4,6 @@ import asyncio
 import statistics
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -17,6 +16,7 @@ from whisper_gpu.engine.budget import ENCODER_WINDOWS, cache_positions
 from whisper_gpu.engine.runner import Runner
 from whisper_gpu.engine.transfers import Transfers
 from whisper_gpu.model.checkpoints import Checkpoint
+from whisper_gpu.model.precision import Precision
 from whisper_gpu.search.history import Candidate, History
 from whisper_gpu.search.request import Search
 from whisper_gpu.search.start import RuleBook
@@ -28,14 +28,18 @@ from whisper_gpu_kernels.rows import rows_of
 WARM_UPS = 2  # an encoder's graph is captured on its second use
 TIMED_RUNS = 3
 CHECKED_STEP = 40
-MAX_LOGITS_ERROR = 1e-2  # relative, in the norm, of float16 against float32
+# Relative, in the norm, against float32.
+MAX_LOGITS_ERROR = {"float32": 1e-4, "float16": 1e-2, "bfloat16": 5e-2, "int8": 1e-1}
 
 
 def measure(
-    checkpoint: Checkpoint, cases: Sequence[Case], device: torch.device, tokens: int = N_TOKENS
+    checkpoint: Checkpoint,
+    cases: Sequence[Case],
+    device: torch.device,
+    precision: Precision,
+    tokens: int = N_TOKENS,
 ) -> list[dict[str, Any]]:
-    dtype = torch.float16 if device.type == "cuda" else torch.float32
-    engine = Engine(checkpoint, device, dtype)
+    engine = Engine(checkpoint, device, precision)
     try:
         work = [
             (
@@ -45,7 +49,7 @@ def measure(
             for case in cases
         ]
         errors = engine.submit(_logits_errors(engine, checkpoint, work)).result()
-        if not all(error < MAX_LOGITS_ERROR for error in errors):
+        if not all(error < MAX_LOGITS_ERROR[precision.name] for error in errors):
             raise AssertionError(f"the logits differ from the reference's by {errors}")
         return [
             {
@@ -92,8 +96,8 @@ async def _logits_errors(
 ) -> list[float]:
     if engine.device.type == "cuda":
         torch.cuda.synchronize()  # the log-mel was made on another stream
-    layout = replace(engine.runner.layout, dtype=torch.float32)
-    oracle = Runner(checkpoint, layout, reference, 1, Transfers(engine.device))
+    exact = Precision.of("float32", engine.device)
+    oracle = Runner(checkpoint, exact, reference, 1, Transfers(engine.device))
     return [_logits_error(engine.runner, oracle, mels, search) for mels, search in work]
 
 

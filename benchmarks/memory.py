@@ -14,6 +14,7 @@ from whisper_gpu.engine import Engine
 from whisper_gpu.model.checkpoints import open_checkpoint
 
 CAPS_GB = {"large-v3": 8, "turbo": 4, "tiny": 2}
+INT8_CAPS_GB = {"large-v3": 4, "turbo": 2, "tiny": 2}
 BEAM = 5
 
 
@@ -25,8 +26,8 @@ def measure(settings: Settings, shape: str) -> Iterator[Row]:
     checkpoint = replace(random, read=lambda name: random.read(name).cpu())  # as from a file
     mel = random_mel(1, checkpoint.config.n_mels, torch.device("cpu"))[0]
     search = fixed_search(tokenizer, BEAM, tokens)
-    cap = CAPS_GB[shape]
-    engine = Engine(checkpoint, settings.device, settings.dtype, max_memory=cap * 10**9)
+    cap = (INT8_CAPS_GB if settings.compute_type == "int8" else CAPS_GB)[shape]
+    engine = Engine(checkpoint, settings.device, settings.precision, max_memory=cap * 10**9)
 
     async def decode() -> int:
         async with engine.window(lambda: engine.upload(mel), BEAM) as window:

@@ -25,7 +25,7 @@ def case_name(row: Row) -> str:
     if "windows" not in row:
         return row.get("shape", "")
     windows = "1 window" if row["windows"] == 1 else f"{row['windows']} windows"
-    return f"{row['shape']}, {windows}, {_search_name(row['beam'])}"
+    return f"{row['shape']}, {windows}, {_search_name(row['beam'])}{_precision(row)}"
 
 
 def times_by_case(rows: Iterable[Row]) -> dict[str, dict[str, float]]:
@@ -52,7 +52,7 @@ def _fixed(rows: Sequence[Row]) -> Table:
 
 def _speech(rows: Sequence[Row]) -> Table:
     def work(row: Row) -> str:
-        return f"{Path(row['folder']).name}, {_search_name(row['beam_size'])}"
+        return f"{Path(row['folder']).name}, {_search_name(row['beam_size'])}{_precision(row)}"
 
     ours = {work(r): r["seconds"] for r in rows if r["system"] == OURS and not r["word_timestamps"]}
     table = [["Work", "System", "Seconds", "Times ours", "Word error rate"]]
@@ -88,6 +88,11 @@ def _startup(rows: Sequence[Row]) -> Table:
 
 def _search_name(beam: int) -> str:
     return "greedy" if beam == 1 else f"beam {beam}"
+
+
+def _precision(row: Row) -> str:
+    """Named only when it is not a device's default."""
+    return f", {row['compute_type']}" if row.get("compute_type") in ("int8", "bfloat16") else ""
 
 
 def _ratio(numerator: float | None, denominator: float | None) -> str:

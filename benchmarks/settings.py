@@ -6,6 +6,9 @@ from typing import Any
 
 import torch
 
+from whisper_gpu.api.hardware import ComputeType
+from whisper_gpu.model.precision import Precision
+
 OURS = "whisper-gpu"
 
 Row = dict[str, Any]  # one result, as the JSON holds it
@@ -15,6 +18,7 @@ Row = dict[str, Any]  # one result, as the JSON holds it
 class Settings:
     model: Path  # real weights; their tokenizer also serves the random ones
     device: torch.device
+    compute_type: ComputeType
     shapes: list[str]
     tokens: int
     speech: list[Path]
@@ -26,9 +30,9 @@ class Settings:
         return self.device.type == "cuda"
 
     @property
-    def dtype(self) -> torch.dtype:
-        return torch.float16 if self.on_gpu else torch.float32
+    def precision(self) -> Precision:
+        return Precision.of(self.compute_type, self.device)
 
     @property
-    def compute_type(self) -> str:
-        return str(self.dtype).removeprefix("torch.")
+    def dtype(self) -> torch.dtype:
+        return self.precision.dtype

@@ -28,7 +28,9 @@ def prepare_ours(settings: Settings) -> Iterator[Row]:
     load_model = whisper_gpu.load_model  # the first use imports it
 
     def measure() -> Iterator[Row]:
-        with load_model(settings.model, device=settings.device) as model:
+        with load_model(
+            settings.model, device=settings.device, compute_type=settings.compute_type
+        ) as model:
             gc.freeze()  # as for the peers
             for folder in settings.speech:
                 for words in (False, True):

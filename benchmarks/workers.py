@@ -19,6 +19,7 @@ class Job:
     system: str
     # Does the imports and conversions when called, and the timing only when iterated.
     prepare: Callable[[], Iterator[Row]]
+    compute_type: str | None = None
 
 
 def run_jobs(jobs: Sequence[Job], timeout: float, deadline: float) -> Iterator[Row]:
@@ -44,6 +45,8 @@ def describe(error: Exception) -> str:
 class _Worker:
     def __init__(self, job: Job) -> None:
         self._label = {"section": job.section, "system": job.system}
+        if job.compute_type:
+            self._label["compute_type"] = job.compute_type
         context = multiprocessing.get_context("spawn")  # CUDA does not survive a fork
         self._pipe, theirs = context.Pipe()
         self._process = context.Process(target=_work, args=(job, theirs), daemon=True)

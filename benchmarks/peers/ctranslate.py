@@ -28,6 +28,11 @@ def convert(checkpoint: Checkpoint, settings: Settings) -> str:
     return folder
 
 
+def _compute_type(settings: Settings) -> str:
+    is_mixed = settings.on_gpu and settings.compute_type == "int8"
+    return "int8_float16" if is_mixed else settings.compute_type
+
+
 def prepare_fixed(checkpoint: Checkpoint, settings: Settings) -> Callable[[], Generate]:
     folder = convert(checkpoint, settings)
     tokenizer = checkpoint.tokenizer
@@ -38,7 +43,7 @@ def prepare_fixed(checkpoint: Checkpoint, settings: Settings) -> Callable[[], Ge
             folder,
             device=settings.device.type,
             device_index=settings.device.index or 0,
-            compute_type=settings.compute_type,
+            compute_type=_compute_type(settings),
         )
 
         def generate(mel: torch.Tensor, beam: int) -> int:
@@ -67,7 +72,7 @@ def prepare_speech(settings: Settings) -> Callable[[], Transcribe]:
             folder,
             device=settings.device.type,
             device_index=settings.device.index or 0,
-            compute_type=settings.compute_type,
+            compute_type=_compute_type(settings),
             cpu_threads=0 if settings.on_gpu else torch.get_num_threads(),
         )
         pipeline = faster_whisper.BatchedInferencePipeline(model)

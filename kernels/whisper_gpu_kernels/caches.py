@@ -4,12 +4,14 @@ Each cache is an allocation of its own, which kernels reach through a table of a
 therefore grows and shrinks with the work, while captured CUDA graphs stay valid.
 """
 
+import math
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 HEAD_SIZE = 64  # the same in every Whisper model
+INT8_UNIT = 128  # an int8 entry counts in 128ths of its scale, which keeps scales well in float16
 
 
 @dataclass(frozen=True)
@@ -19,20 +21,42 @@ class CacheLayout:
     frames: int  # encoder outputs in a window
     dtype: torch.dtype
     device: torch.device
+    int8_audio: bool = False
 
     def cross_cache(self) -> Tensor:
         """Keys and values of one window's audio: (layers, 2, heads, frames, 64)."""
-        return self._allocate(self.frames)
+        shape = (self.layers, 2, self.heads, self.frames, HEAD_SIZE)
+        if not self.int8_audio:
+            return torch.empty(shape, dtype=self.dtype, device=self.device)
+        with_scales = torch.empty(self.slot_bytes, dtype=torch.int8, device=self.device)
+        return with_scales[: math.prod(shape)].view(shape)
 
     def self_cache(self, width: int, positions: int) -> Tensor:
         """Keys and values of one search's text: (layers, 2, heads, width, positions, 64)."""
-        return self._allocate(width, positions)
+        shape = (self.layers, 2, self.heads, width, positions, HEAD_SIZE)
+        return torch.empty(shape, dtype=self.dtype, device=self.device)
 
     @property
     def position_bytes(self) -> int:
-        """What one frame, or one position of one row, takes in either cache."""
+        """What one position of one row takes in a self cache."""
         return self.layers * 2 * self.heads * HEAD_SIZE * self.dtype.itemsize
 
-    def _allocate(self, *extent: int) -> Tensor:
-        shape = (self.layers, 2, self.heads, *extent, HEAD_SIZE)
-        return torch.empty(shape, dtype=self.dtype, device=self.device)
+    @property
+    def slot_bytes(self) -> int:
+        """What a cross cache takes."""
+        if not self.int8_audio:
+            return self.frames * self.position_bytes
+        return self.layers * 2 * self.heads * self.frames * (HEAD_SIZE + torch.float16.itemsize)
+
+
+def frame_scales(cache: Tensor) -> Tensor:
+    """The float16 (layers, 2, heads, frames, 1) scales that lie behind an int8 cross cache."""
+    behind = cache.as_strided((2 * cache.numel() // HEAD_SIZE,), (1,), cache.numel())
+    return behind.view(torch.float16).view(*cache.shape[:-1], 1)
+
+
+def read_audio(cache: Tensor, index: tuple[int | slice | Tensor, ...] | int) -> Tensor:
+    """`cache[index]` as the numbers that it stands for, whatever the cross cache's precision."""
+    if cache.dtype != torch.int8:
+        return cache[index]
+    return cache[index] * (frame_scales(cache)[index].float() / INT8_UNIT)

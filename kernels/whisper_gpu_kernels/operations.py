@@ -6,6 +6,7 @@ from typing import Protocol
 from torch import Tensor
 
 from .batch import Batch, Vocabulary
+from .weights import Quantized, Weight
 
 NORM_EPSILON = 1e-5
 POWER_FLOOR = 1e-10  # of `log_mel`
@@ -38,20 +39,26 @@ class Operations(Protocol):
     def linear(
         self,
         x: Tensor,
-        weight: Tensor,
+        weight: Weight,
         bias: Tensor,
         *,
         normalize: bool = False,
         gelu: bool = False,
         residual: Tensor | None = None,
+        feeds: Weight | None = None,
     ) -> Tensor:
         """(rows, inputs) by (outputs, inputs). With `residual`, adds into it and returns it.
 
         `normalize` puts a layer norm first, and needs the weight and bias from `fold_norm`.
-        Here and in `logits`, the numbers of inputs and of outputs are multiples of 8.
+        `feeds` is the next layer's weight: if its input is bounded, the result is rounded for it.
+        A wide input is only scaled after a norm. Here and in `logits`, the numbers of inputs and of
+        outputs are multiples of 8, or of 16 in 8 bits.
         """
 
-    def logits(self, x: Tensor, embedding: Tensor) -> Tensor:
+    def pack(self, weight: Quantized) -> Quantized:
+        """Lay an 8-bit weight out for `linear` and `logits`."""
+
+    def logits(self, x: Tensor, embedding: Weight) -> Tensor:
         """(rows, state) by (vocabulary, state), in float32."""
 
     def conv_gelu(

@@ -1,10 +1,35 @@
-"""Whether the Triton kernels can run on a device."""
+"""Choosing between the Triton kernels and plain torch."""
 
+import functools
+import logging
 import sys
 
 import torch
 
+from . import reference
+from .operations import Operations
+
 OLDEST_CAPABILITY = (8, 0)
+
+
+def for_device(device: torch.device) -> Operations:
+    """The operations for `device`. An instance keeps scratch memory: use it on one stream only."""
+    if not runs_kernels(device):
+        return reference
+    from .fused import Fused
+    from .fused.target import Target
+
+    return Fused(Target.of(device), device)
+
+
+@functools.cache
+def runs_kernels(device: torch.device) -> bool:
+    """Warns, once, if a GPU does not."""
+    reason = why_no_kernels(device)
+    if reason and device.type == "cuda":
+        message = "running on %s in plain torch, which is several times slower, because %s"
+        logging.getLogger("whisper_gpu.kernels").warning(message, device, reason)
+    return reason is None
 
 
 def why_no_kernels(device: torch.device) -> str | None:

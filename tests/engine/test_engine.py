@@ -8,12 +8,13 @@ import torch
 from whisper_gpu.audio import N_FRAMES, N_SAMPLES, log_mel_spectrogram
 from whisper_gpu.engine import Engine
 from whisper_gpu.errors import DeviceError, ModelError, OptionError
+from whisper_gpu.model.precision import Precision
 from whisper_gpu.search.request import WATCH_INTERVAL, Search
 
 
 @pytest.fixture(scope="module")
 def engine(tiny_checkpoint, device):
-    engine = Engine(tiny_checkpoint, device, torch.float32, batch_size=3)
+    engine = Engine(tiny_checkpoint, device, Precision.of("float32", device), batch_size=3)
     yield engine
     engine.close()
 
@@ -129,14 +130,14 @@ def test_cancelling_frees_the_slots(engine, mels, search):
 
 def test_a_model_that_cannot_fit_is_refused(tiny_checkpoint, device):
     with pytest.raises(DeviceError, match=r"needs 0\.\d GB and 0\.1 GB is available"):
-        Engine(tiny_checkpoint, device, torch.float32, max_memory=10**8)
+        Engine(tiny_checkpoint, device, Precision.of("float32", device), max_memory=10**8)
 
 
 @pytest.mark.cuda
 def test_a_new_batch_size_compiles_nothing(tiny_checkpoint, device, mels, search):
     import triton
 
-    engine = Engine(tiny_checkpoint, device, torch.float16)
+    engine = Engine(tiny_checkpoint, device, Precision.of("float16", device))
     misses = []
     with triton.knobs.compilation.scope():
         triton.knobs.compilation.listener = lambda src, cache_hit, **_: misses.extend(

@@ -15,6 +15,7 @@ from whisper_gpu.search.request import Search
 def budget(cache_bytes=10**6, max_windows=4):
     return Budget(
         cache_bytes=cache_bytes,
+        least_bytes=0,
         slot_bytes=1500,
         position_bytes=1,
         row_scratch_bytes=10,

@@ -14,12 +14,12 @@ from whisper_gpu.engine.rehearsal import rehearse
 from whisper_gpu.engine.runner import Runner
 from whisper_gpu.engine.transfers import Transfers
 from whisper_gpu.model.checkpoints import open_checkpoint, tensor_shapes
-from whisper_gpu_kernels.caches import CacheLayout
+from whisper_gpu.model.precision import Precision
 from whisper_gpu_kernels.fused import Fused
 from whisper_gpu_kernels.fused.target import Target
 
 
-def compile_model(target, shape, dtype):
+def compile_model(target, shape, compute_type):
     absent = mock.Mock(spec=["get_current_device", "get_current_stream", "get_current_target"])
     absent.get_current_device.return_value = target.capability
     absent.get_current_target.return_value = GPUTarget("cuda", target.capability, 32)
@@ -32,14 +32,15 @@ def compile_model(target, shape, dtype):
         open_checkpoint("tiny"), config=config, read=lambda name: torch.zeros(sizes[name])
     )
     fused = Fused(target, cpu)
-    layout = CacheLayout(1, config.n_head, config.n_audio_ctx, dtype, cpu)
-    runner = Runner(checkpoint, layout, fused, 8, Transfers(cpu))
+    on_card = Precision.int8_on_gpu(divmod(target.capability, 10))
+    precision = on_card if compute_type == "int8" else Precision.of(compute_type, cpu)
+    runner = Runner(checkpoint, precision, fused, 8, Transfers(cpu))
     with fused.compiling() as kernels:
         rehearse(runner)
     return kernels
 
 
 if __name__ == "__main__":
-    *numbers, shape, dtype = sys.argv[1:]
-    kernels = compile_model(Target(*map(int, numbers)), shape, getattr(torch, dtype))
+    *numbers, shape, compute_type = sys.argv[1:]
+    kernels = compile_model(Target(*map(int, numbers)), shape, compute_type)
     print(json.dumps([(kernel.name, kernel.metadata.shared) for kernel in kernels]))

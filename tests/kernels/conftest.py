@@ -11,7 +11,7 @@ from whisper_gpu_kernels.fused import Fused
 from whisper_gpu_kernels.fused.target import Target
 
 # Relative error, in the norm, against the reference in float32.
-TOLERANCE = {torch.float32: 1e-5, torch.float16: 2e-3}
+TOLERANCE = {torch.float32: 1e-5, torch.float16: 2e-3, torch.bfloat16: 2e-2}
 
 
 @pytest.fixture
@@ -27,9 +27,10 @@ def any_size_gpu(request, fused):
     return Fused(replace(fused.target, multiprocessors=request.param), fused.device)
 
 
-@pytest.fixture(params=[torch.float16, torch.float32], ids=["float16", "float32"])
+# The interpreter cannot compute in bfloat16.
+@pytest.fixture(params=["float16", "float32", pytest.param("bfloat16", marks=pytest.mark.cuda)])
 def dtype(request):
-    return request.param
+    return getattr(torch, request.param)
 
 
 @pytest.fixture

@@ -18,6 +18,11 @@ CARDS = {
     90: (132, 232448),
     120: (170, 101376),
 }
+UNUSED = {
+    "float32": {"matvec_kernel", "few_rows_kernel", "round_rows_kernel"},
+    "float16": {"round_rows_kernel"},
+    "int8": {"norm_scales_kernel"},
+}
 
 
 def defined_kernels():
@@ -28,7 +33,8 @@ def defined_kernels():
 
 
 @pytest.mark.parametrize(
-    ("capability", "dtype"), [*((each, "float16") for each in CARDS), (86, "float32")]
+    ("capability", "dtype"),
+    [*((each, "float16") for each in CARDS), (86, "float32"), (86, "int8"), (89, "int8")],
 )
 def test_kernels_fit_the_card(capability, dtype):
     multiprocessors, shared_memory = CARDS[capability]
@@ -39,5 +45,4 @@ def test_kernels_fit_the_card(capability, dtype):
     output = subprocess.check_output(command, cwd=ROOT, env=environment)
     compiled = json.loads(output)
     assert [(name, needs) for name, needs in compiled if needs > shared_memory] == []
-    half_precision_only = set() if dtype == "float16" else {"matvec_kernel", "few_rows_kernel"}
-    assert {name for name, _ in compiled} == defined_kernels() - half_precision_only
+    assert {name for name, _ in compiled} == defined_kernels() - UNUSED[dtype]

@@ -3,6 +3,7 @@ import torch
 
 from whisper_gpu_kernels import reference
 from whisper_gpu_kernels.batch import Batch, BatchShape, Member, Rules
+from whisper_gpu_kernels.caches import CacheLayout, frame_scales, read_audio
 from whisper_gpu_kernels.rows import row_table, rows_of
 
 LAYERS, HEADS, STATE = 2, 2, 128
@@ -12,7 +13,7 @@ LAYERS, HEADS, STATE = 2, 2, 128
 def make_batch(randn, device):
     """Searches given as (width, position), in two identical copies, the first of them padded."""
 
-    def make(searches, *, prefill, frames=301):
+    def make(searches, *, prefill, frames=301, int8_audio=False):
         torch.manual_seed(0)
         rows = rows_of(row_table(40, device))
         free = (1 + torch.randperm(39)).tolist()
@@ -35,10 +36,22 @@ def make_batch(randn, device):
             for field, limit in ((rows.ancestry, width), (rows.tokens, 50)):
                 field[own] = torch.randint(limit, field[own].shape, device=device).int()
             cross = randn(LAYERS, 2, HEADS, frames, 64)
+            if int8_audio:
+                cross = CacheLayout(
+                    LAYERS, HEADS, frames, torch.float16, device, True
+                ).cross_cache()
+                cross.random_(-127, 128)
+                frame_scales(cross).uniform_(0.1, 3)
             cache = randn(LAYERS, 2, HEADS, width, 192, 64)
             members.append(Member(tuple(own), position + 1, cross, cache, rules))
             twins.append(
-                Member(tuple(own), position + 1, cross.float(), cache.float().clone(), rules)
+                Member(
+                    tuple(own),
+                    position + 1,
+                    read_audio(cross, ()).float(),
+                    cache.float().clone(),
+                    rules,
+                )
             )
 
         batch, twin = (Batch(each, rows, prefill=prefill) for each in (members, twins))
@@ -77,8 +90,13 @@ def test_self_attention_and_its_cache(any_size_gpu, make_batch, randn, assert_cl
 
 
 @pytest.mark.parametrize(("searches", "prefill"), [([(5, 3), (18, 3)], False), (PREFILL, True)])
-def test_cross_attention(any_size_gpu, make_batch, randn, assert_close, searches, prefill):
-    batch, twin = make_batch(searches, prefill=prefill, frames=601)
+@pytest.mark.parametrize(
+    ("dtype", "int8_audio"), [(torch.float16, False), (torch.float32, False), (torch.float16, True)]
+)
+def test_cross_attention(
+    any_size_gpu, make_batch, randn, assert_close, searches, prefill, int8_audio
+):
+    batch, twin = make_batch(searches, prefill=prefill, frames=601, int8_audio=int8_audio)
     for layer in range(LAYERS):
         q = 2 * randn(batch.shape.queries, STATE)
         expected = reference.cross_attention(q[: twin.shape.queries].float(), twin, layer)

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from whisper_gpu_kernels import reference
 from whisper_gpu_kernels.caches import CacheLayout
 from whisper_gpu_kernels.fused import Fused, tiles
-from whisper_gpu_kernels.fused.gemm import GemmTile, gemm
+from whisper_gpu_kernels.fused.gemm import GemmTile, Scales, gemm
 from whisper_gpu_kernels.weights import fold_norm
 
 GEMM_TILES = {name: tile for name, tile in vars(tiles).items() if isinstance(tile, GemmTile)}
@@ -86,7 +86,7 @@ def test_every_tile_on_ragged_edges(fused, randn, assert_close, dtype, name):
     scales = randn(301).float()
     expected = out + F.linear(*floats(x, weight)) * scales[:, None] + bias
     two_multiprocessors = Fused(replace(fused.target, multiprocessors=2), fused.device)
-    gemm(two_multiprocessors, tile, x, weight, bias, out, scales=scales, accumulate=True)
+    gemm(two_multiprocessors, tile, x, weight, bias, out, scales=Scales(scales), accumulate=True)
     assert_close(out, expected)
 
 

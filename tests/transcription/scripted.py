@@ -40,6 +40,9 @@ class ScriptedEngine:
     def upload(self, array):
         return torch.as_tensor(array, device=self.device)
 
+    def with_memory(self, work):
+        return work()
+
     async def fetch(self, tensor):
         self.n_fetches += 1
         return tensor.cpu().numpy()

@@ -5,14 +5,13 @@ import logging
 import os
 import re
 import shutil
-from typing import Literal
+from typing import Literal, cast, get_args
 
 import torch
 
 from whisper_gpu.errors import DeviceError, OptionError
 
-ComputeType = Literal["float16", "float32"]
-DTYPES: dict[ComputeType, torch.dtype] = {"float16": torch.float16, "float32": torch.float32}
+ComputeType = Literal["float32", "float16", "bfloat16", "int8"]
 
 _log = logging.getLogger("whisper_gpu")
 
@@ -58,11 +57,13 @@ def default_model(device: torch.device, task: str = "transcribe") -> str:
 
 
 def choose_compute_type(compute_type: str | None, device: torch.device) -> ComputeType:
-    if compute_type not in (None, *DTYPES):
-        raise OptionError(f"compute_type cannot be {compute_type!r}: give float16 or float32")
+    if compute_type is None:
+        return "float32" if device.type == "cpu" else "float16"
+    if compute_type not in (known := get_args(ComputeType)):
+        raise OptionError(f"compute_type cannot be {compute_type!r}: give {', '.join(known)}")
     if device.type == "cpu" and compute_type == "float16":
-        raise OptionError("compute_type float16 needs a GPU: use float32 on a CPU")
-    return "float32" if device.type == "cpu" or compute_type == "float32" else "float16"
+        raise OptionError("compute_type float16 needs a GPU: use float32 or int8 on a CPU")
+    return cast(ComputeType, compute_type)
 
 
 def compute_type_for(fp16: bool | None, device: torch.device) -> ComputeType | None:

@@ -36,7 +36,8 @@ def load_model(
         device: "cuda", "cuda:N" or "cpu". By default the GPU if there is one.
         download_root: The folder for downloads, in place of the Hugging Face cache.
         in_memory: openai-whisper's. The weights are always read into memory while loading.
-        compute_type: "float16", the default on a GPU, or "float32".
+        compute_type: "float16", the default on a GPU; "float32", that on a CPU; "bfloat16"; or
+            "int8", which is faster and smaller. The weights are converted as they are loaded.
         batch_size: The most 30 s windows to work on at once. By default, as many as fit, up to
             128 on a GPU and 32 on a CPU.
         max_memory: A cap on device memory, weights included: bytes, or text such as "4GB".

@@ -21,6 +21,7 @@ from whisper_gpu.engine import Engine
 from whisper_gpu.errors import Cancelled, ModelError, OptionError
 from whisper_gpu.formats.terminal import ProgressBar, segment_line
 from whisper_gpu.model.checkpoints import Checkpoint
+from whisper_gpu.model.precision import Precision
 from whisper_gpu.options import OptionArguments, Options
 from whisper_gpu.results import Segment, Transcript
 from whisper_gpu.transcription import detect_language, transcribe_recording
@@ -274,9 +275,9 @@ class Model:
                         f"fp16={fp16} needs a second copy of the model, outside max_memory: "
                         f"give compute_type={compute_type!r} to load_model instead"
                     )
-                dtype = hardware.DTYPES[compute_type]
+                precision = Precision.of(compute_type, self.device)
                 self._engines[compute_type] = Engine(
-                    self._checkpoint, self.device, dtype, self._batch_size, self._max_memory
+                    self._checkpoint, self.device, precision, self._batch_size, self._max_memory
                 )
             return self._engines[compute_type]
 

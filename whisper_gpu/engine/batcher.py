@@ -1,6 +1,7 @@
 """The loop that keeps the device busy: encode what has arrived, prefill it, and step everything."""
 
 import asyncio
+import logging
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,11 +14,10 @@ import torch
 from whisper_gpu_kernels.batch import Member
 from whisper_gpu_kernels.rows import rows_of
 
-from ..errors import DeviceError
 from ..search.history import History
 from ..search.request import Hypothesis
 from ..search.start import RuleBook
-from .budget import ALIGNED_TOKENS, Budget, cache_positions
+from .budget import ALIGNED_TOKENS, Budget, cache_positions, is_out_of_memory, out_of_memory
 from .requests import Align, Decode, Detect, Job, Request, Slot
 from .runner import Runner
 from .scheduler import Scheduler
@@ -42,16 +42,16 @@ class Running:
 class Batcher:
     def __init__(self, runner: Runner, budget: Budget, transfers: Transfers) -> None:
         self.rule_book = RuleBook(runner.tokenizer, runner.config.n_text_ctx, runner.layout.device)
-        self._runner = runner
+        self._runner, self._budget = runner, budget
         self._scheduler = Scheduler(budget)
         self._fetch = transfers.fetch
         self._prefill_tokens = budget.encoder_windows * runner.config.n_audio_ctx // 2
-        self._on_gpu = runner.layout.device.type == "cuda"
         self._admitted: list[Job] = []
         self._running: dict[Job, Running] = {}
         self._looks: deque[tuple[list[Job], asyncio.Future[np.ndarray]]] = deque()
         self._changed = asyncio.Event()
         self._steps_unaligned = 0
+        self._has_warned = False
 
     def open(self, slot: Slot) -> None:
         self._scheduler.queue_slot(slot)
@@ -80,18 +80,57 @@ class Batcher:
             for _ in range(SETTLING_TURNS):
                 await asyncio.sleep(0)
             self._changed.clear()
-            self._admitted += self._scheduler.admit_jobs()
-            if slots := self._scheduler.admit_slots():
-                self._encode(slots)
-                self._changed.set()
-                continue  # fill the batch first: a step costs much the same for one window more
-            self._prefill()
-            with _failing(self._running):
-                await self._step()
+            try:
+                await self._advance()
+                continue
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
+            self._recover()  # out here, the error no longer holds the failed pass's tensors
+
+    def shrink(self) -> bool:
+        """Drop all that is on the device, to do it again in a smaller batch; False if nothing was.
+
+        A window can be encoded again and a search repeats itself, so callers notice only a delay.
+        """
+        slots = self._scheduler.open_slots()
+        if not slots:
+            return False
+        self._scheduler.evict()
+        for slot in slots:
+            slot.cross_cache = None
+        for held in (self._admitted, self._running, self._looks):
+            held.clear()
+        self._runner.forget_batch()
+        self._runner.forget_graphs()
+        torch.cuda.empty_cache()  # for CUDA's own needs, which torch's allocator cannot serve
+        self._changed.set()
+        level = logging.DEBUG if self._has_warned else logging.WARNING
+        message = "the GPU ran out of memory: going on with batches of at most %d"
+        logging.getLogger("whisper_gpu").log(level, message, self._scheduler.max_windows)
+        self._has_warned = True
+        return True
+
+    def _recover(self) -> None:
+        slots, was_smallest = self._scheduler.open_slots(), self._scheduler.max_windows == 1
+        self.shrink()
+        for slot in slots if was_smallest else ():
+            for request in (slot, *self._scheduler.jobs_of(slot)):
+                request.fail(out_of_memory(self._budget))
+
+    async def _advance(self) -> None:
+        self._admitted += self._scheduler.admit_jobs()
+        if slots := self._scheduler.admit_slots():
+            self._encode(slots)
+            self._changed.set()
+            return  # fill the batch first: a step costs much the same for one window more
+        self._prefill()
+        with _failing(self._running):
+            await self._step()
 
     def _encode(self, slots: list[Slot]) -> None:
         mels = {}
-        for slot in _awaited(slots):
+        for slot in (slot for slot in slots if not slot.reply.cancelled()):
             with _failing([slot]):
                 mels[slot] = slot.mel()
         if mels:
@@ -153,7 +192,7 @@ class Batcher:
     async def _step(self) -> None:
         """On a GPU, queue more steps before looking at the last ones, so that it never waits."""
         stepped = self._queue_steps()
-        while len(self._looks) > (1 if stepped and self._on_gpu else 0):
+        while len(self._looks) > (1 if stepped and self._runner.runs_ahead else 0):
             jobs, table = self._looks.popleft()
             rows = rows_of(await table)
             for job in jobs:
@@ -169,7 +208,8 @@ class Batcher:
         if not jobs:
             return False
         running = [self._running[job] for job in jobs]
-        count = min(STEPS_PER_LOOK if self._on_gpu else 1, max(each.steps_left for each in running))
+        most = STEPS_PER_LOOK if self._runner.runs_ahead else 1
+        count = min(most, max(each.steps_left for each in running))
         self._runner.step([each.member for each in running], count)
         self._steps_unaligned += count
         for each in running:
@@ -201,7 +241,7 @@ def _failing(requests: Iterable[Request]) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if isinstance(error, torch.OutOfMemoryError):
-            error = DeviceError("the GPU ran out of memory; lower batch_size or set max_memory")
+        if is_out_of_memory(error):
+            raise
         for request in requests:
             request.fail(error)

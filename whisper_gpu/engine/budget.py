@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import torch
 
-from whisper_gpu_kernels.caches import HEAD_SIZE, CacheLayout
+from whisper_gpu_kernels.caches import HEAD_SIZE
 
 from ..errors import DeviceError
 from ..model.config import ModelConfig
+from ..model.precision import Precision
 from ..search.request import MAX_WIDTH
 
 GPU_WINDOWS = 128  # past this a step is all cross-attention, and a larger batch gains nothing
@@ -18,11 +19,13 @@ ALIGNED_TOKENS = 4096  # in one pass
 USUAL_WIDTH = 5
 CACHE_GRAIN = 64  # positions; a few sizes of block keep the allocator from fragmenting
 USABLE = 0.92  # of the limit; the rest goes to the allocator's rounding
+SMALLER = "choose a smaller model or compute_type int8"
 
 
 @dataclass(frozen=True)
 class Budget:
     cache_bytes: int
+    least_bytes: int  # for the model and one window
     slot_bytes: int
     position_bytes: int
     row_scratch_bytes: int  # logits, which the graphs of several batch sizes each hold
@@ -44,19 +47,16 @@ def cache_positions(needed: int) -> int:
     return -(-needed // CACHE_GRAIN) * CACHE_GRAIN
 
 
-def weight_bytes(config: ModelConfig, dtype: torch.dtype) -> int:
-    state = config.n_state
-    matrices = 3 + 12 * config.n_audio_layer + 16 * config.n_text_layer
-    vectors = config.n_vocab + config.n_audio_ctx + config.n_text_ctx + 3 * config.n_mels
-    return (matrices * state + vectors) * state * dtype.itemsize
-
-
 def plan(
-    config: ModelConfig, layout: CacheLayout, batch_size: int | None, max_memory: int | None
+    config: ModelConfig,
+    precision: Precision,
+    device: torch.device,
+    batch_size: int | None,
+    max_memory: int | None,
 ) -> Budget:
     """Made before the weights are loaded, so that a model that cannot fit is refused at once."""
-    weights = weight_bytes(config, layout.dtype)
-    slot = config.n_audio_ctx * layout.position_bytes
+    layout = precision.layout(config, device)
+    weights, slot = precision.weight_bytes(config), layout.slot_bytes
     row_scratch = 4 * config.n_vocab * torch.float32.itemsize
     # The residual stream, its norm, the queries, keys and values, and the fourfold hidden layer.
     window_scratch = 12 * config.n_audio_ctx * config.n_state * layout.dtype.itemsize
@@ -67,9 +67,9 @@ def plan(
     one_search = USUAL_WIDTH * (config.n_text_ctx * layout.position_bytes + row_scratch)
     least = weights + fixed_scratch + window_scratch + slot + one_search
 
-    on_gpu = layout.device.type == "cuda"
+    on_gpu = device.type == "cuda"
     if on_gpu:
-        free = _free_bytes(layout.device)
+        free = _free_bytes(device)
         limit = min(free, max_memory or free)
     else:
         limit = max_memory or int(least / USABLE) + CPU_CACHE_BYTES
@@ -77,13 +77,14 @@ def plan(
     if spare < 0:
         raise DeviceError(
             f"this model needs {least / USABLE / 1e9:.1f} GB and {limit / 1e9:.1f} GB is "
-            "available; choose a smaller model, or raise max_memory if you set it"
+            f"available; {SMALLER}, or raise max_memory if you set it"
         )
 
     windows = min(batch_size or (GPU_WINDOWS if on_gpu else CPU_WINDOWS), 1 + spare // slot)
     encoded = min(windows, ENCODER_WINDOWS, 1 + spare // (6 * window_scratch)) if on_gpu else 1
     return Budget(
         cache_bytes=spare - (encoded - 1) * window_scratch + slot + one_search,
+        least_bytes=int(least / USABLE),
         slot_bytes=slot,
         position_bytes=layout.position_bytes,
         row_scratch_bytes=row_scratch,
@@ -91,6 +92,19 @@ def plan(
         max_windows=windows,
         encoder_windows=encoded,
         slow_start=not on_gpu,
+    )
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """torch's allocator has an error of its own; CUDA, cuBLAS and Triton only have a message."""
+    causes = "out of memory", "ALLOC_FAILED"
+    return isinstance(error, RuntimeError) and any(cause in str(error) for cause in causes)
+
+
+def out_of_memory(budget: Budget) -> DeviceError:
+    return DeviceError(
+        f"the GPU ran out of memory: the model and one window need {budget.least_bytes / 1e9:.1f} "
+        f"GB; stop other programs that use it, lower beam_size and best_of, or {SMALLER}"
     )
 
 

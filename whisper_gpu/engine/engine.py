@@ -13,12 +13,12 @@ import torch
 from torch import Tensor
 
 from whisper_gpu_kernels import for_device
-from whisper_gpu_kernels.caches import CacheLayout
 
 from ..errors import ModelError
 from ..model.checkpoints import Checkpoint
+from ..model.precision import Precision
 from .batcher import Batcher
-from .budget import USUAL_WIDTH, plan
+from .budget import USUAL_WIDTH, is_out_of_memory, out_of_memory, plan
 from .rehearsal import rehearse
 from .requests import Slot
 from .runner import Runner
@@ -38,7 +38,7 @@ class Engine:
         self,
         checkpoint: Checkpoint,
         device: torch.device,
-        dtype: torch.dtype,
+        precision: Precision,
         batch_size: int | None = None,
         max_memory: int | None = None,
     ) -> None:
@@ -46,9 +46,8 @@ class Engine:
             device = torch.device("cuda", torch.cuda.current_device())
         self.name, self.tokenizer = checkpoint.name, checkpoint.tokenizer
         self.config = config = checkpoint.config
-        self.device, self.dtype = device, dtype
-        layout = CacheLayout(config.n_text_layer, config.n_head, config.n_audio_ctx, dtype, device)
-        self._budget = plan(config, layout, batch_size, max_memory)
+        self.device, self.precision = device, precision
+        self._budget = plan(config, precision, device, batch_size, max_memory)
         self.capacity = self._budget.max_windows
         self._transfers = Transfers(device)
         self.upload, self.fetch = self._transfers.upload, self._transfers.fetch
@@ -61,9 +60,11 @@ class Engine:
         self._thread = threading.Thread(target=self._work, name="whisper-gpu-engine", daemon=True)
         self._thread.start()
         try:
-            self.submit(self._load(checkpoint, layout)).result()
-        except BaseException:
+            self.submit(self._load(checkpoint)).result()
+        except BaseException as error:
             self.close()
+            if is_out_of_memory(error):
+                raise out_of_memory(self._budget) from error
             raise
 
     @property
@@ -99,6 +100,17 @@ class Engine:
         finally:
             self._batcher.close(slot)
 
+    def with_memory(self, work: Callable[[], T]) -> T:
+        """Do device work outside a window. If memory runs out, windows give way to it."""
+        while True:
+            try:
+                return work()
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
+            if not self._batcher.shrink():
+                raise out_of_memory(self._budget)
+
     def close(self) -> None:
         """Cancel whatever is running, and return the memory."""
         if self.is_inherited:
@@ -110,14 +122,13 @@ class Engine:
         if threading.current_thread() is not self._thread:
             self._thread.join()
 
-    async def _load(self, checkpoint: Checkpoint, layout: CacheLayout) -> None:
-        ops = for_device(self.device)
+    async def _load(self, checkpoint: Checkpoint) -> None:
+        ops, config = for_device(self.device), self.config
         self.runner = runner = Runner(
-            checkpoint, layout, ops, self._budget.max_rows, self._transfers
+            checkpoint, self.precision, ops, self._budget.max_rows, self._transfers
         )
-        config, precision = self.config, str(self.dtype).removeprefix("torch.")
         shape = f"width {config.n_state}, {config.n_mels} mel bins, {config.n_vocab} tokens"
-        ops.prepare(f"a {precision} model ({shape})", partial(rehearse, runner))
+        ops.prepare(f"a model in {self.precision.name} ({shape})", partial(rehearse, runner))
         torch.cuda.empty_cache()  # the temporaries of loading
         self._batcher = Batcher(runner, self._budget, self._transfers)
         self._serving = asyncio.create_task(self._batcher.serve())

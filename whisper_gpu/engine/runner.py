@@ -7,15 +7,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from whisper_gpu_kernels import Operations
+from whisper_gpu_kernels import Operations, reference
 from whisper_gpu_kernels.batch import Batch, BatchShape, Member, Vocabulary
-from whisper_gpu_kernels.caches import CacheLayout
 from whisper_gpu_kernels.rows import row_table, rows_of
 
 from ..model.alignment import Aligner
 from ..model.checkpoints import Checkpoint
 from ..model.decoder import Decoder
 from ..model.encoder import Encoder
+from ..model.precision import Precision
 from ..model.weights import Weights
 from ..search.request import Search
 from ..search.start import starting_rows
@@ -30,17 +30,17 @@ class Runner:
     def __init__(
         self,
         checkpoint: Checkpoint,
-        layout: CacheLayout,
+        precision: Precision,
         ops: Operations,
         max_rows: int,
         transfers: Transfers,
     ) -> None:
         self.config, self.tokenizer = config, tokenizer = checkpoint.config, checkpoint.tokenizer
-        self.layout = layout
+        self.layout = layout = precision.layout(config, transfers.device)
         self.ops = ops
         weights = Weights(checkpoint.read, layout.device, layout.dtype)
-        self.encoder = Encoder.load(weights.under("encoder"), config, self.ops)
-        self.decoder = Decoder.load(weights.under("decoder"), config, self.ops)
+        self.encoder = Encoder.load(weights.under("encoder"), config, precision, ops)
+        self.decoder = Decoder.load(weights.under("decoder"), config, precision, ops)
         self.vocabulary = Vocabulary(
             config.n_vocab, tokenizer.blank, tokenizer.eot, tokenizer.timestamp_begin
         )
@@ -48,7 +48,9 @@ class Runner:
         self.rows = rows_of(self.table)
         self._aligner = Aligner(self.decoder, config.alignment_heads, tokenizer.eot)
         self._upload = transfers.upload
-        self._graphs = Graphs() if layout.device.type == "cuda" else None
+        # Plain torch reads the rows from the device as it goes, so it cannot run ahead of the host.
+        self.runs_ahead = layout.device.type == "cuda" and ops is not reference
+        self._graphs = Graphs() if self.runs_ahead else None
         # What graphs read must stay at one address.
         self._encoder_inputs: dict[int, tuple[Tensor, Tensor]] = {}
         self._step_tables: dict[BatchShape, Tensor] = {}
@@ -113,6 +115,10 @@ class Runner:
     def forget_batch(self) -> None:
         """Let go of the caches that the last step used."""
         self._stepping = None
+
+    def forget_graphs(self) -> None:
+        """Let go of the scratch memory that they hold."""
+        self._graphs = self._graphs and Graphs()
 
     def prefill_batch(self, members: Sequence[Member], searches: Sequence[Search]) -> Batch:
         own = self._upload(np.concatenate([member.rows for member in members]))

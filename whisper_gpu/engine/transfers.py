@@ -10,24 +10,24 @@ from torch import Tensor
 
 class Transfers:
     def __init__(self, device: torch.device) -> None:
-        self._device = device
+        self.device = device
         # One waiter is enough, since copies on one stream end in order.
         self._waiter = ThreadPoolExecutor(1, thread_name_prefix="whisper-gpu-transfers")
 
     def upload(self, data: np.ndarray | Tensor, into: Tensor | None = None) -> Tensor:
         tensor = torch.as_tensor(data)
-        if self._device.type == "cuda":  # a copy from pageable memory may wait for queued kernels
+        if self.device.type == "cuda":  # a copy from pageable memory may wait for queued kernels
             pinned = torch.empty(tensor.shape, dtype=tensor.dtype, pin_memory=True)
             np.copyto(pinned.numpy(), tensor.numpy())  # torch's own copy would wake a thread pool
             tensor = pinned
         if into is None:
-            return tensor.to(self._device, non_blocking=True)
+            return tensor.to(self.device, non_blocking=True)
         return into.copy_(tensor, non_blocking=True)
 
     def fetch(self, tensor: Tensor) -> asyncio.Future[np.ndarray]:
         """Queue the copy now, so that it sees nothing that is queued later."""
         loop = asyncio.get_running_loop()
-        if self._device.type != "cuda":
+        if self.device.type != "cuda":
             fetched = loop.create_future()
             fetched.set_result(tensor.to("cpu", copy=True).numpy())
             return fetched

@@ -1,10 +1,11 @@
 """What can be asked of 30 seconds of encoded audio."""
 
 import asyncio
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..errors import OptionError
+from ..errors import ModelError, OptionError
 from ..model.config import ModelConfig
 from ..search.request import Hypothesis, Search
 from ..tokenizer import Tokenizer
@@ -40,6 +41,10 @@ class Window:
         job = Detect(slot=self._slot, search=Search(prompt=(self._tokenizer.sot,)))
         copy, index = await self._batcher.run(job)
         probabilities = (await asyncio.shield(copy))[index].tolist()
+        if math.isnan(sum(probabilities)):
+            raise ModelError(
+                "the model produced non-finite numbers; check the weights, or compute in float32"
+            )
         return dict(zip(self._tokenizer.languages, probabilities, strict=True))
 
     async def align(

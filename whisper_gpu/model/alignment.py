@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from whisper_gpu_kernels.batch import Batch
-from whisper_gpu_kernels.caches import HEAD_SIZE
+from whisper_gpu_kernels.caches import HEAD_SIZE, read_audio
 
 from .decoder import Decoder
 
@@ -51,7 +51,7 @@ class Aligner:
         for member, span, skip, count in zip(
             batch.members, batch.spans, skipped, frames, strict=True
         ):
-            keys = member.cross_cache[:, 0, :, :count][layers, heads].float()
+            keys = read_audio(member.cross_cache, (layers, 0, heads, slice(count))).float()
             weights = (q[:, span] @ keys.mT).softmax(dim=-1)
             spread, mean = torch.std_mean(weights, dim=1, keepdim=True, correction=0)
             # A frame that no token attends to at all has no spread.

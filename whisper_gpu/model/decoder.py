@@ -10,9 +10,11 @@ from torch import Tensor
 
 from whisper_gpu_kernels import Operations
 from whisper_gpu_kernels.batch import Batch
+from whisper_gpu_kernels.weights import Weight, balance, quantize
 
 from .blocks import Attention, FeedForward
 from .config import ModelConfig
+from .precision import Forms, Precision
 from .weights import Affine, Weights
 
 VOCABULARY_ALIGNMENT = 128  # no vocabulary is a multiple of 16, which wide stores need
@@ -25,9 +27,12 @@ class DecoderLayer:
     feed_forward: FeedForward
 
     @classmethod
-    def load(cls, layer: Weights) -> "DecoderLayer":
-        text = Attention.load(layer, "self_attn", "qkv")
-        return cls(text, Attention.load(layer, "encoder_attn", "q"), FeedForward.load(layer))
+    def load(cls, layer: Weights, forms: Forms, ops: Operations) -> "DecoderLayer":
+        return cls(
+            Attention.load(layer, "self_attn", "qkv", forms, ops),
+            Attention.load(layer, "encoder_attn", "q", forms, ops),
+            FeedForward.load(layer, forms, ops),
+        )
 
 
 @dataclass(frozen=True)
@@ -35,22 +40,28 @@ class Decoder:
     ops: Operations
     n_vocab: int
     embedding: Tensor
+    unembedding: Weight  # the same matrix
     positions: Tensor
     audio_kv: Affine  # every layer's keys and values, as one projection
     layers: list[DecoderLayer]
     norm: Affine
 
     @classmethod
-    def load(cls, weights: Weights, config: ModelConfig, ops: Operations) -> "Decoder":
+    def load(
+        cls, weights: Weights, config: ModelConfig, precision: Precision, ops: Operations
+    ) -> "Decoder":
         layers = [weights.under(f"layers.{index}") for index in range(config.n_text_layer)]
         padding = -config.n_vocab % VOCABULARY_ALIGNMENT
+        embedding = F.pad(weights.tensor("embed_tokens.weight"), (0, 0, 0, padding))
+        form = precision.logits
         return cls(
             ops,
             config.n_vocab,
-            F.pad(weights.tensor("embed_tokens.weight"), (0, 0, 0, padding)),
+            embedding,
+            ops.pack(quantize(embedding, form, balance(embedding))) if form else embedding,
             weights.tensor("embed_positions.weight"),
             _stack_audio_projections(layers, config.n_state),
-            [DecoderLayer.load(layer) for layer in layers],
+            [DecoderLayer.load(layer, precision.decoder, ops) for layer in layers],
             weights.affine("layer_norm"),
         )
 
@@ -72,7 +83,7 @@ class Decoder:
 
     def logits(self, x: Tensor) -> Tensor:
         """(queries, n_vocab), in float32."""
-        return self.ops.logits(x, self.embedding)[:, : self.n_vocab]
+        return self.ops.logits(x, self.unembedding)[:, : self.n_vocab]
 
 
 def _stack_audio_projections(layers: Sequence[Weights], n_state: int) -> Affine:

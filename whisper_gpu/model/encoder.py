@@ -8,6 +8,7 @@ from whisper_gpu_kernels import Operations
 
 from .blocks import Attention, FeedForward
 from .config import ModelConfig
+from .precision import Precision
 from .weights import Affine, Weights
 
 
@@ -21,14 +22,23 @@ class Encoder:
     norm: Affine
 
     @classmethod
-    def load(cls, weights: Weights, config: ModelConfig, ops: Operations) -> "Encoder":
+    def load(
+        cls, weights: Weights, config: ModelConfig, precision: Precision, ops: Operations
+    ) -> "Encoder":
+        forms = precision.encoder
         layers = [weights.under(f"layers.{index}") for index in range(config.n_audio_layer)]
         return cls(
             ops,
             weights.convolution("conv1"),
             weights.convolution("conv2"),
             weights.tensor("embed_positions.weight"),
-            [(Attention.load(each, "self_attn", "qkv"), FeedForward.load(each)) for each in layers],
+            [
+                (
+                    Attention.load(each, "self_attn", "qkv", forms, ops),
+                    FeedForward.load(each, forms, ops),
+                )
+                for each in layers
+            ],
             weights.affine("layer_norm"),
         )
 

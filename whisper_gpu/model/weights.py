@@ -38,11 +38,11 @@ class Weights:
         return Affine(weight.mT.contiguous(), bias)
 
     def after_norm(self, norm: str, *names: str) -> Affine:
-        """Layers that read the same normalised input, as one, with the norm folded in."""
+        """Layers that read the same normalised input, as one with the norm in it, in float32."""
         layers = [self.projection(name) for name in names]
         weight, bias = (torch.cat(parts) for parts in zip(*layers, strict=True))
         gain, shift = self._stored(f"{norm}.weight"), self._stored(f"{norm}.bias")
-        return Affine(*(part.to(self.dtype) for part in fold_norm(weight, bias, gain, shift)))
+        return Affine(*fold_norm(weight, bias, gain, shift))
 
     def projection(self, name: str) -> Affine:
         """In the stored precision. Keys have no bias, since the softmax would cancel it."""

@@ -26,7 +26,7 @@ class Listener:
 
     def __init__(self, engine: Engine) -> None:
         if engine not in _DETECTORS:
-            _DETECTORS[engine] = _Detector(engine.device)
+            _DETECTORS[engine] = engine.with_memory(lambda: _Detector(engine.device))
         self._engine, self._detector = engine, _DETECTORS[engine]
         self._previous = np.zeros((1, CHUNK), np.float32)
         self._earlier_levels = np.zeros(_LEVEL_REACH, np.float32)
@@ -98,11 +98,15 @@ class _Detector:
         firsts = np.cumsum(lengths + 1) - (lengths + 1)
         rows = firsts[:, None] + np.minimum(np.arange(lengths.max()), lengths[:, None] - 1)
         samples, gains = await asyncio.to_thread(_join, batch, engine.device)  # copies megabytes
-        samples = samples.to(engine.device, non_blocking=True).view(-1)
-        chunks = samples[CHUNK - CONTEXT :].unfold(0, CONTEXT + CHUNK, CHUNK)
-        features = self._network.features(chunks * engine.upload(gains))[engine.upload(rows)]
-        states = torch.stack([request.state for request in batch])
-        on_device = self._network.probabilities(features, engine.upload(lengths), states)
+
+        def listen() -> tuple[Tensor, Tensor]:
+            uploaded = samples.to(engine.device, non_blocking=True).view(-1)
+            chunks = uploaded[CHUNK - CONTEXT :].unfold(0, CONTEXT + CHUNK, CHUNK)
+            features = self._network.features(chunks * engine.upload(gains))[engine.upload(rows)]
+            states = torch.stack([request.state for request in batch])
+            return self._network.probabilities(features, engine.upload(lengths), states), states
+
+        on_device, states = engine.with_memory(listen)
         probabilities = await engine.fetch(on_device)
         for request, row, state in zip(batch, probabilities, states.unbind(), strict=True):
             if not request.answer.cancelled():

@@ -29,6 +29,7 @@ class Fused(Launcher):
     layer_norm = layer_norm.layer_norm
     log_mel = log_mel.log_mel
     logits = linear.logits
+    pack = linear.pack
     linear = linear.linear
     lstm = lstm.lstm
     prepare = precompile.prepare

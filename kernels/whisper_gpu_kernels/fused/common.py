@@ -53,7 +53,13 @@ def pointer_to(address, dtype: tl.constexpr):
 @triton.jit
 def dot(a, b, total=None):
     """Without `ieee`, float32 operands would be rounded to TF32."""
-    return tl.dot(a, b, total, input_precision="ieee")
+    return tl.dot(
+        a,
+        b,
+        total,
+        input_precision="ieee",
+        out_dtype=tl.int32 if a.dtype == tl.int8 else tl.float32,
+    )
 
 
 @triton.jit
@@ -84,11 +90,16 @@ def attend(q, k, v, visible, peak, mass, mixed):
 
     `peak` is the highest score so far, and `mass` and `mixed` are sums relative to it.
     """
-    scores = dot(q, k.T)
+    weights, fade, peak, mass = weigh(dot(q, k.T), visible, peak, mass)
+    return peak, mass, dot(weights.to(v.dtype), v, mixed * fade[:, None])
+
+
+@triton.jit
+def weigh(scores, visible, peak, mass):
+    """A block's softmax weights, the factor on what came before it, and the new peak and mass."""
     if visible is not None:
         scores = tl.where(visible[None, :], scores, NEVER)
     new_peak = tl.maximum(peak, tl.max(scores, 1) * SCORE_SCALE)
     weights = tl.exp2(scores * SCORE_SCALE - new_peak[:, None])
     fade = tl.exp2(peak - new_peak)
-    mixed = dot(weights.to(v.dtype), v, mixed * fade[:, None])
-    return new_peak, mass * fade + tl.sum(weights, 1), mixed
+    return weights, fade, new_peak, mass * fade + tl.sum(weights, 1)

@@ -20,13 +20,17 @@ from .common import (
     arrives_last,
     attend,
     await_inputs,
+    dot,
     pointer_to,
     release_next,
+    weigh,
 )
+from .eight_bits import widen_pairs
 from .launcher import Launcher
 from .target import Target
 
 TILE = tl.constexpr(batches.TILE)
+PAIRS = tl.constexpr(HEAD_SIZE.value // 2)
 
 
 @triton.jit
@@ -37,6 +41,30 @@ def load_frames(keys, values, start, end, BLOCK: tl.constexpr):
     k = tl.load(keys + at, visible[:, None], 0.0, eviction_policy="evict_first")
     v = tl.load(values + at, visible[:, None], 0.0, eviction_policy="evict_first")
     return k, v, visible
+
+
+@triton.jit
+def load_int8_frames(keys, scales, start, HEADS, FRAMES, BLOCK: tl.constexpr):
+    """Keys, values and the scales of both. Channels come in pairs: a GPU transposes 16 bits."""
+    frames = start + tl.arange(0, BLOCK)
+    visible = frames < FRAMES
+    pairs = keys + frames[:, None] * PAIRS + tl.arange(0, PAIRS)[None, :]
+    k = tl.load(pairs, visible[:, None], 0, eviction_policy="evict_first")
+    v = tl.load(pairs + HEADS * FRAMES * PAIRS, visible[:, None], 0, eviction_policy="evict_first")
+    k_scales = tl.load(scales + frames, visible, 0.0)
+    return k, v, k_scales, tl.load(scales + HEADS * FRAMES + frames, visible, 0.0), visible
+
+
+@triton.jit
+def attend_int8(q, block, peak, mass, mixed):
+    """`common.attend`, with `q` and `mixed` each split into even and odd channels."""
+    k, v, k_scales, v_scales, visible = block
+    k, v = widen_pairs(k), widen_pairs(v)
+    scores = dot(q[1], k[1].T, dot(q[0], k[0].T)) * k_scales[None, :]
+    weights, fade, peak, mass = weigh(scores, visible, peak, mass)
+    weights = weights.to(tl.float16) * v_scales[None, :]
+    even = dot(weights, v[0], mixed[0] * fade[:, None])
+    return peak, mass, (even, dot(weights, v[1], mixed[1] * fade[:, None]))
 
 
 @triton.jit
@@ -73,14 +101,16 @@ def cross_attention_kernel(
     FRAMES: tl.constexpr,
     SPAN: tl.constexpr,
     BLOCK: tl.constexpr,
+    SCALES_AT: tl.constexpr,
+    STAGES: tl.constexpr,
     OVERLAP: tl.constexpr,
 ):
+    """SCALES_AT is the number of bytes before an int8 cache's scales, and None for other caches."""
     release_next(OVERLAP)
     SPLITS: tl.constexpr = (FRAMES + SPAN - 1) // SPAN
     split, head, tile = tl.program_id(0), tl.program_id(1), tl.program_id(2)
-    cache = pointer_to(tl.load(tiles.cross_cache + tile), q.dtype.element_ty)
-    keys = cache + (layer * 2 * HEADS + head) * FRAMES * HEAD_SIZE
-    values = keys + HEADS * FRAMES * HEAD_SIZE
+    address = tl.load(tiles.cross_cache + tile)
+    frames_before = (layer * 2 * HEADS + head) * FRAMES
     lanes = tl.arange(0, TILE)[:, None]
     query = tl.load(tiles.first + tile).to(tl.int32) + lanes
     wanted = lanes < tl.load(tiles.length + tile)
@@ -89,7 +119,15 @@ def cross_attention_kernel(
         await_inputs(OVERLAP)
         return
     first = split * SPAN
-    k, v, visible = load_frames(keys, values, first, FRAMES, BLOCK)
+    if SCALES_AT is None:
+        keys = pointer_to(address, q.dtype.element_ty) + frames_before * HEAD_SIZE
+        values = keys + HEADS * FRAMES * HEAD_SIZE
+        k, v, visible = load_frames(keys, values, first, FRAMES, BLOCK)
+    else:
+        keys = pointer_to(address, tl.int16) + frames_before * PAIRS
+        scales = pointer_to(address + SCALES_AT, tl.float16) + frames_before
+        if SPAN == BLOCK:
+            block = load_int8_frames(keys, scales, first, HEADS, FRAMES, BLOCK)
 
     await_inputs(OVERLAP)
     columns = tl.arange(0, HEAD_SIZE)[None, :]
@@ -97,11 +135,22 @@ def cross_attention_kernel(
     asking = tl.load(q + at, wanted, 0.0)
     peak = tl.full((TILE,), NEVER, tl.float32)
     mass = tl.zeros((TILE,), tl.float32)
-    mixed = tl.zeros((TILE, HEAD_SIZE), tl.float32)
-    peak, mass, mixed = attend(asking, k, v, visible, peak, mass, mixed)
-    for start in range(BLOCK, SPAN, BLOCK):
-        k, v, visible = load_frames(keys, values, first + start, FRAMES, BLOCK)
+    if SCALES_AT is None:
+        mixed = tl.zeros((TILE, HEAD_SIZE), tl.float32)
         peak, mass, mixed = attend(asking, k, v, visible, peak, mass, mixed)
+        for start in range(BLOCK, SPAN, BLOCK):
+            k, v, visible = load_frames(keys, values, first + start, FRAMES, BLOCK)
+            peak, mass, mixed = attend(asking, k, v, visible, peak, mass, mixed)
+    else:
+        asking = tl.split(asking.reshape(TILE, PAIRS, 2))
+        halves = tl.zeros((TILE, PAIRS), tl.float32), tl.zeros((TILE, PAIRS), tl.float32)
+        if SPAN == BLOCK:
+            peak, mass, halves = attend_int8(asking, block, peak, mass, halves)
+        else:
+            for start in tl.range(0, SPAN, BLOCK, num_stages=STAGES):
+                block = load_int8_frames(keys, scales, first + start, HEADS, FRAMES, BLOCK)
+                peak, mass, halves = attend_int8(asking, block, peak, mass, halves)
+        mixed = tl.interleave(halves[0], halves[1])
     mixed /= mass[:, None]
 
     if SPLITS > 1:
@@ -138,6 +187,8 @@ def cross_attention(gpu: Launcher, q: Tensor, batch: Batch, layer: int) -> Tenso
     out = torch.empty_like(q)
     heads = q.shape[1] // HEAD_SIZE.value
     groups = batch.shape.tiles * heads
+    cache = batch.members[0].cross_cache
+    is_int8 = cache.dtype == torch.int8
     splits, block_bytes, warps, stages = split_for(gpu.target, groups)
     block = block_bytes // q.element_size()
     span = triton.cdiv(batch.frames, splits * block) * block
@@ -155,6 +206,8 @@ def cross_attention(gpu: Launcher, q: Tensor, batch: Batch, layer: int) -> Tenso
         FRAMES=batch.frames,
         SPAN=span,
         BLOCK=block,
+        SCALES_AT=cache.numel() if is_int8 else None,
+        STAGES=stages,
         num_warps=warps,
         num_stages=stages,
     )

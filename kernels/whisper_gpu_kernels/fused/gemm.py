@@ -11,10 +11,13 @@ import triton.language as tl
 from torch import Tensor
 from triton.tools.tensor_descriptor import TensorDescriptor
 
+from .. import caches as cache_layout
 from .common import HEAD_SIZE, await_inputs, dot, gelu, release_next
+from .eight_bits import SMALLEST_PEAK, narrow, widen
 from .launcher import Launcher
 
 BAND = tl.constexpr(8)  # row tiles that are walked together, so that both operands stay in L2
+INT8_UNIT = tl.constexpr(cache_layout.INT8_UNIT)
 
 
 class GemmTile(NamedTuple):
@@ -25,6 +28,18 @@ class GemmTile(NamedTuple):
     warps: int = 4
     resident: int = 0  # programs on each multiprocessor; 0 for a program a tile
     pieces: int = 1  # stores for a tile; narrower ones leave shared memory for one more stage
+    swapped: bool = False  # the weight is the left operand, which may stay in registers
+
+
+class Scales(NamedTuple):
+    """Factors: two for the product, and one for each column of the final result."""
+
+    rows: Tensor | None = None
+    outputs: Tensor | None = None
+    results: Tensor | None = None
+
+
+UNSCALED = Scales()
 
 
 @triton.jit
@@ -50,11 +65,30 @@ def load_or(vector, at, length, absent: tl.constexpr):
     return absent if vector is None else tl.load(vector + at, at < length)
 
 
+@triton.jit
+def store_head(caches, head, rows, first, n_rows, n_outputs, FRAMES: tl.constexpr, dtype):
+    """Put the (rows, 64) block that starts at output `first` into its windows' cross caches."""
+    inside = (rows < n_rows) & (first < n_outputs)
+    address = tl.load(caches + rows // FRAMES, rows < n_rows, 0)
+    frame = first // HEAD_SIZE * FRAMES + rows % FRAMES
+    if dtype == tl.int8:
+        peak = tl.maximum(tl.max(tl.abs(head), 1, keep_dims=True), SMALLEST_PEAK)
+        scales = (address + n_outputs * FRAMES).to(tl.pointer_type(tl.float16))
+        # Rounding would hide a NaN; through the sum, the scale keeps it.
+        scale = peak * (INT8_UNIT / 127) + 0 * tl.sum(head, 1, keep_dims=True)
+        tl.store(scales + frame, scale, inside)
+        head = narrow(head * (127 / peak), tl.int8)
+    cache = tl.multiple_of(address.to(tl.pointer_type(dtype)), (16, 16))
+    tl.store(cache + frame * HEAD_SIZE + tl.arange(0, HEAD_SIZE)[None, :], head, inside)
+
+
 @triton.jit(do_not_specialize=["n_rows"])
 def gemm_kernel(
     x,
     weight,
-    scales,
+    row_scales,
+    output_scales,
+    result_scales,
     bias,
     out,
     caches,
@@ -62,6 +96,7 @@ def gemm_kernel(
     n_outputs,
     INPUTS: tl.constexpr,
     FRAMES: tl.constexpr,
+    INT8_CACHES: tl.constexpr,
     GELU: tl.constexpr,
     ACCUMULATE: tl.constexpr,
     ROWS: tl.constexpr,
@@ -69,6 +104,7 @@ def gemm_kernel(
     STEP: tl.constexpr,
     PIECES: tl.constexpr,
     RESIDENT: tl.constexpr,
+    SWAPPED: tl.constexpr,
     COPY_ENGINE: tl.constexpr,
     OVERLAP: tl.constexpr,
 ):
@@ -80,33 +116,38 @@ def gemm_kernel(
     finishing = tl.program_id(0) - tl.num_programs(0)
     for tile in tl.range(tl.program_id(0), n_tiles, tl.num_programs(0), flatten=RESIDENT):
         row, output = corner(tile, n_rows, n_outputs, ROWS, OUTPUTS)
-        y = tl.zeros((ROWS, OUTPUTS), tl.float32)
         if not RESIDENT:  # with no next tile to hide these loads behind, they go first
-            scale = load_or(scales, row + tl.arange(0, ROWS)[:, None], n_rows, 1.0)
-            shift = load_or(bias, output + tl.arange(0, OUTPUTS)[None, :], n_outputs, 0.0)
+            outputs = output + tl.arange(0, OUTPUTS)[None, :]
+            scale = load_or(row_scales, row + tl.arange(0, ROWS)[:, None], n_rows, 1.0)
+            gain = load_or(output_scales, outputs, n_outputs, 1.0)
+            shift = load_or(bias, outputs, n_outputs, 0.0)
+        SUMS: tl.constexpr = tl.int32 if x.dtype == tl.int8 else tl.float32
+        y = tl.zeros((OUTPUTS, ROWS) if SWAPPED else (ROWS, OUTPUTS), SUMS)
         for start in range(0, INPUTS, STEP):
-            y = dot(x.load([row, start]), weight.load([output, start]).T, y)
+            left, right = x.load([row, start]), weight.load([output, start])
+            if x.dtype != weight.dtype:
+                right = widen(right)
+            y = dot(right, left.T, y) if SWAPPED else dot(left, right.T, y)
 
         finishing += tl.num_programs(0)
         row, output = corner(finishing, n_rows, n_outputs, ROWS, OUTPUTS)
         rows = row + tl.arange(0, ROWS)[:, None]
         if RESIDENT:
-            scale = load_or(scales, rows, n_rows, 1.0)
-        pieces = split_columns(y * scale, PIECES)
+            scale = load_or(row_scales, rows, n_rows, 1.0)
+        pieces = split_columns((y.T if SWAPPED else y) * scale, PIECES)
         for index in tl.static_range(PIECES):
             first = output + index * (OUTPUTS // PIECES)
             outputs = first + tl.arange(0, OUTPUTS // PIECES)[None, :]
             if RESIDENT:
+                gain = load_or(output_scales, outputs, n_outputs, 1.0)
                 shift = load_or(bias, outputs, n_outputs, 0.0)
-            piece = pieces[index] + shift
+            piece = pieces[index] * gain + shift
             if GELU:
                 piece = gelu(piece)
+            piece *= load_or(result_scales, outputs, n_outputs, 1.0)
             if caches is not None:
-                address = tl.load(caches + rows // FRAMES, rows < n_rows, 0)
-                cache = tl.multiple_of(address.to(tl.pointer_type(x.dtype)), (16, 16))
-                frame = outputs // HEAD_SIZE * FRAMES + rows % FRAMES
-                at = frame * HEAD_SIZE + outputs % HEAD_SIZE
-                tl.store(cache + at, piece, (rows < n_rows) & (outputs < n_outputs))
+                STORED: tl.constexpr = tl.int8 if INT8_CACHES else x.dtype
+                store_head(caches, piece, rows, first, n_rows, n_outputs, FRAMES, STORED)
             elif ACCUMULATE and COPY_ENGINE:  # which adds in L2, so the tile need not be read
                 out.atomic_add([row, first], piece.to(out.dtype))
             else:
@@ -124,7 +165,8 @@ def gemm(
     out: Tensor | None,
     *,
     caches: Tensor | None = None,
-    scales: Tensor | None = None,
+    int8_caches: bool = False,
+    scales: Scales = UNSCALED,
     gelu: bool = False,
     accumulate: bool = False,
 ) -> None:
@@ -136,11 +178,12 @@ def gemm(
         (min(n_tiles, tile.resident * gpu.target.multiprocessors or n_tiles),),
         TensorDescriptor.from_tensor(x, [tile.rows, tile.inputs]),
         TensorDescriptor.from_tensor(weight, [tile.outputs, tile.inputs]),
-        *(scales, bias),
+        *(*scales, bias),
         None if out is None else TensorDescriptor.from_tensor(out, piece),
         *(caches, n_rows, n_outputs),
         INPUTS=n_inputs,
         FRAMES=None if caches is None else n_rows // len(caches),
+        INT8_CACHES=int8_caches,
         GELU=gelu,
         ACCUMULATE=accumulate,
         ROWS=tile.rows,
@@ -149,6 +192,7 @@ def gemm(
         PIECES=tile.pieces,
         COPY_ENGINE=gpu.target.has_copy_engine,
         RESIDENT=tile.resident > 0,
+        SWAPPED=tile.swapped,
         num_warps=tile.warps,
         num_stages=tile.stages,
     )

@@ -3,6 +3,7 @@
 from torch import Tensor
 from triton import cdiv
 
+from ..weights import Quantized, Weight, parts_of
 from .gemm import GemmTile
 from .matvec import MatvecTile
 from .target import Target
@@ -35,8 +36,12 @@ LOGIT_ROWS = GemmTile(rows=64, outputs=128, inputs=64, stages=6, resident=1)
 FLOAT32 = GemmTile(rows=32, outputs=64, inputs=32, stages=3)
 
 
-def for_linear(target: Target, rows: int, weight: Tensor, gelu: bool) -> MatvecTile | GemmTile:
-    return _for_few_rows(target, rows, weight) or _for_batch(target, rows, weight, gelu)
+def for_linear(target: Target, rows: int, weight: Weight, gelu: bool) -> MatvecTile | GemmTile:
+    values = parts_of(weight)[0]
+    if isinstance(weight, Quantized) and weight.form.inputs != "wide":
+        tile = _for_batch(target, max(rows, 64), values, gelu)
+        return tile._replace(inputs=min(2 * tile.inputs, 256))  # the same bytes in a stage
+    return _for_few_rows(target, rows, values) or _for_batch(target, rows, values, gelu)
 
 
 def for_cross_caches(target: Target, weight: Tensor) -> GemmTile:
@@ -76,10 +81,7 @@ def _for_few_rows(target: Target, rows: int, weight: Tensor) -> MatvecTile | Non
     chunk = min(inputs & -inputs, 1024 if is_long else 256)
     if rows == 1:
         return MatvecTile(1, 2 if is_long else 16 if outputs >= 4 * inputs else 8, chunk, warps=4)
-    tile = MatvecTile(FEW_ROWS, 8, chunk, 8) if is_long else MatvecTile(FEW_ROWS, 16, chunk, 4)
-    # Both operands pass through shared memory whole, with some padding.
-    operands = (tile.rows + tile.outputs) * inputs * weight.element_size()
-    return tile if 1.25 * operands <= target.shared_memory else None
+    return MatvecTile(FEW_ROWS, 8, chunk, 8) if is_long else MatvecTile(FEW_ROWS, 16, chunk, 4)
 
 
 def _fitted(target: Target, tile: GemmTile, result_bytes: int = 2) -> GemmTile:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from .alignment import warp_time
 from .attention import cross_attention, embed, encoder_attention, fill_cross_caches, self_attention
 from .choice import choose_tokens
+from .eight_bits import pack
 from .frontend import log_mel
 from .layers import conv_gelu, layer_norm, linear, logits, lstm
 
@@ -20,6 +21,7 @@ __all__ = [
     "log_mel",
     "logits",
     "lstm",
+    "pack",
     "prepare",
     "self_attention",
     "warp_time",

@@ -7,8 +7,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..batch import Batch, Member
-from ..caches import HEAD_SIZE
+from ..caches import HEAD_SIZE, INT8_UNIT, frame_scales, read_audio
 from ..rows import Rows
+from ..weights import round_rows
 
 
 def encoder_attention(qkv: Tensor) -> Tensor:
@@ -20,7 +21,11 @@ def fill_cross_caches(
     audio: Tensor, weight: Tensor, bias: Tensor, caches: Sequence[Tensor], at: Tensor
 ) -> None:
     for window, cache in zip(audio, caches, strict=True):
-        cache.flatten(0, 2).copy_(_split_heads(F.linear(window, weight, bias)))
+        heads = _split_heads(F.linear(window, weight, bias))
+        if cache.dtype == torch.int8:
+            heads, scales = round_rows(heads.float(), torch.int8)
+            frame_scales(cache).flatten(0, 2).copy_(scales * INT8_UNIT)
+        cache.flatten(0, 2).copy_(heads)
 
 
 def embed(batch: Batch, tokens: Tensor, positions: Tensor) -> Tensor:
@@ -68,7 +73,7 @@ def _attend_to_history(heads: Tensor, member: Member, layer: int, rows: Rows) ->
 def cross_attention(q: Tensor, batch: Batch, layer: int) -> Tensor:
     out = torch.zeros_like(q)
     for member, span in zip(batch.members, batch.spans, strict=True):
-        k, v = member.cross_cache[layer, :, None]
+        k, v = read_audio(member.cross_cache, layer).to(q.dtype)[:, None]
         out[span] = _merge_heads(F.scaled_dot_product_attention(_split_heads(q[None, span]), k, v))
     return out
 

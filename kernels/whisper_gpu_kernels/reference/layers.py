@@ -5,6 +5,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..operations import NORM_EPSILON
+from ..weights import Quantized, Weight, bounded_by
+from . import eight_bits
 
 # With these few rows, MKL reads the weights once for every three of them. Blocks of weights that
 # stay in the cache make that up to three times faster.
@@ -26,25 +28,30 @@ def layer_norm(
 
 def linear(
     x: Tensor,
-    weight: Tensor,
+    weight: Weight,
     bias: Tensor,
     *,
     normalize: bool = False,
     gelu: bool = False,
     residual: Tensor | None = None,
+    feeds: Weight | None = None,
 ) -> Tensor:
     y = _project(layer_norm(x) if normalize else x, weight, bias)
     if gelu:
         y = F.gelu(y)
-    return y if residual is None else residual.add_(y)
+    if bounding := bounded_by(feeds):
+        return eight_bits.round_for(bounding, y)
+    return y.to(bias.dtype) if residual is None else residual.add_(y)
 
 
-def logits(x: Tensor, embedding: Tensor) -> Tensor:
+def logits(x: Tensor, embedding: Weight) -> Tensor:
     return _project(x, embedding).float()
 
 
-def _project(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+def _project(x: Tensor, weight: Weight, bias: Tensor | None = None) -> Tensor:
     """(rows, inputs) to (rows, outputs)"""
+    if isinstance(weight, Quantized):
+        return eight_bits.product(x, weight, bias)
     if len(x) not in _FEW_ROWS or len(weight) % _BLOCK or x.dtype != torch.float32:
         return F.linear(x, weight, bias)
     blocks = weight.unflatten(0, (-1, _BLOCK))

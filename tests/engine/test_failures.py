@@ -1,0 +1,153 @@
+"""Too little memory, numbers that are not finite, and a GPU that the kernels cannot use."""
+
+import functools
+import logging
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+
+import whisper_gpu
+from whisper_gpu.api import Model
+from whisper_gpu.audio import mel
+from whisper_gpu_kernels import support
+from whisper_gpu_kernels.support import why_no_kernels
+
+OPTIONS = {"language": "en", "sample_len": 12, "temperature": 0.0, "word_timestamps": True}
+
+
+@pytest.fixture(scope="module")
+def clips(samples):
+    return [whisper_gpu.load_audio(each.path)[:32000] for each in samples[:3]]
+
+
+@pytest.fixture(scope="module")
+def expected(tiny_model, clips):
+    return texts(tiny_model, clips)
+
+
+@pytest.fixture
+def model(tiny_checkpoint, device):
+    with Model(tiny_checkpoint, device, "float32") as model:
+        engine = model._engine()
+        scheduler = engine._batcher._scheduler
+        scheduler._budget = replace(scheduler._budget, slow_start=False)
+        yield model
+
+
+def texts(model, clips, **options):
+    outcomes = list(model.transcribe_many(clips, **OPTIONS | options))
+    assert [outcome.error for outcome in outcomes] == [None] * len(clips)
+    return [outcome.result.text for outcome in outcomes]
+
+
+def run_out_of_memory(monkeypatch, owner, name, when):
+    """Returns a list that grows with each failure."""
+    original, failures = getattr(owner, name), []
+
+    def fallible(*arguments, **keywords):
+        if when(failures):
+            failures.append(name)
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        return original(*arguments, **keywords)
+
+    monkeypatch.setattr(owner, name, fallible)
+    return failures
+
+
+@pytest.mark.parametrize("name", ["encode", "start", "step", "align"])
+def test_the_batch_shrinks_until_it_fits(model, clips, expected, monkeypatch, caplog, name):
+    engine = model._engine()
+    scheduler = engine._batcher._scheduler
+
+    def is_crowded(failures):
+        return len(scheduler.open_slots()) > 1 or not failures
+
+    failures = run_out_of_memory(monkeypatch, engine.runner, name, is_crowded)
+    assert texts(model, clips) == expected
+    assert failures
+    assert caplog.text.count("ran out of memory") == 1
+
+
+def test_a_window_that_cannot_fit_says_what_it_needs(model, clips, expected, monkeypatch):
+    with monkeypatch.context() as patch:
+        run_out_of_memory(patch, model._engine().runner, "step", lambda failures: True)
+        with pytest.raises(whisper_gpu.DeviceError, match=r"need 0\.\d GB.*smaller model"):
+            model.transcribe(clips[0], **OPTIONS)
+    assert texts(model, clips[:1]) == expected[:1]
+
+
+@pytest.mark.cuda
+def test_memory_that_another_program_takes(tiny_checkpoint, device, clips, caplog):
+    with Model(tiny_checkpoint, device, "float16") as model:
+        alone = texts(model, clips)
+        torch.cuda.empty_cache()
+        room = torch.cuda.memory_reserved(device) + 300e6
+        torch.cuda.set_per_process_memory_fraction(room / torch.cuda.mem_get_info(device)[1])
+        try:
+            assert texts(model, clips * 60) == alone * 60
+        finally:
+            torch.cuda.set_per_process_memory_fraction(1.0)
+    assert "ran out of memory" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("compute_type", "damaged", "options"),
+    [
+        ("float32", "decoder.layers.1.fc1.weight", {"language": "en"}),
+        ("float32", "encoder.layers.1.fc1.weight", {}),
+        ("float32", "encoder.layers.1.fc1.weight", {"language": "en", "beam_size": 5}),
+        ("int8", "encoder.conv1.weight", {"language": "en", "mode": "sequential"}),
+        ("int8", "decoder.layers.1.fc1.weight", {"language": "en", "temperature": 0.5}),
+    ],
+)
+def test_non_finite_logits_are_an_error(
+    tiny_checkpoint, device, clips, compute_type, damaged, options
+):
+    def read(name):
+        tensor = tiny_checkpoint.read(name).clone()
+        if name == damaged:
+            tensor.view(-1)[7] = np.nan
+        return tensor
+
+    with (
+        Model(replace(tiny_checkpoint, read=read), device, compute_type) as model,
+        pytest.raises(whisper_gpu.ModelError, match="non-finite"),
+    ):
+        model.transcribe(clips[0], sample_len=8, **options)
+
+
+def test_why_the_kernels_cannot_run(monkeypatch):
+    driver = pytest.importorskip("triton.runtime").driver
+    gpu, capability = torch.device("cuda", 0), [7, 5]
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: tuple(capability))
+    assert "NVIDIA GPU" in why_no_kernels(torch.device("cpu"))
+    assert "capability 7.5" in why_no_kernels(gpu)
+
+    def without_compiler():
+        raise RuntimeError("Failed to find C compiler.\nPlease specify via CC")
+
+    capability[0] = 8
+    broken = SimpleNamespace(get_current_target=without_compiler)
+    monkeypatch.setattr(type(driver), "active", broken)
+    assert "(Failed to find C compiler. Please" in why_no_kernels(gpu)
+    monkeypatch.setattr("sys.platform", "win32")
+    assert "only on Linux" in why_no_kernels(gpu)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("compute_type", ["float16", "int8"])
+def test_plain_torch_runs_on_a_gpu_without_kernels(
+    tiny_checkpoint, device, samples, monkeypatch, caplog, compute_type
+):
+    monkeypatch.setattr(support, "why_no_kernels", lambda device: "the card is too old")
+    for module, name in ((support, "runs_kernels"), (mel, "_frontend")):
+        monkeypatch.setattr(module, name, functools.cache(getattr(module, name).__wrapped__))
+    monkeypatch.setattr("whisper_gpu_kernels.fused.Launcher.launch", None)
+    with Model(tiny_checkpoint, device, compute_type) as model:
+        for options in ({}, {"beam_size": 5, "word_timestamps": True}, {"mode": "sequential"}):
+            assert "young man" in model.transcribe(samples[1].path, **options).text
+    [warning] = [record for record in caplog.records if record.levelno == logging.WARNING]
+    assert "plain torch" in warning.message and "the card is too old" in warning.message

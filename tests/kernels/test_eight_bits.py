@@ -1,0 +1,136 @@
+"""The 8-bit kernels against references that round as they do, and those against float32."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+from whisper_gpu_kernels import reference
+from whisper_gpu_kernels.caches import CacheLayout, read_audio
+from whisper_gpu_kernels.weights import FLOAT8, Form, balance, bounding_scales, fold_norm, quantize
+
+WIDE, ROWS = Form(torch.int8, "wide"), Form(torch.int8, "rows")
+FLOAT8_ROWS, BOUNDED = Form(FLOAT8, "rows"), Form(FLOAT8, "bounded")
+GPU_ONLY = pytest.mark.cuda  # the interpreter does not round float8 to the nearest
+
+
+@pytest.fixture
+def dtype():
+    return torch.float16
+
+
+@pytest.fixture(autouse=True)
+def skip_without_float8(request, fused):
+    if request.node.get_closest_marker("cuda") and fused.target.capability < 89:
+        pytest.skip("this GPU has no float8")
+
+
+def error(actual, expected):
+    return float((actual.float() - expected).norm() / expected.norm())
+
+
+def after_norm(randn, inputs, outputs):
+    """Gains that differ a hundredfold, as Whisper's do."""
+    gain = randn(inputs).exp().clamp(0.05, 5)
+    return fold_norm(randn(outputs, inputs) / 32, randn(outputs), gain, randn(inputs))
+
+
+CASES = [
+    *((WIDE, rows, 2e-3) for rows in (1, 5, 13, 67, 700)),
+    # A tie may round either way, so these differ in a few whole steps.
+    (ROWS, 67, 3e-3),
+    (ROWS, 700, 3e-3),
+    pytest.param(FLOAT8_ROWS, 67, 3e-3, marks=GPU_ONLY),
+    pytest.param(FLOAT8_ROWS, 9001, 3e-3, marks=GPU_ONLY),
+]
+
+
+@pytest.mark.parametrize(("form", "rows", "tolerance"), CASES)
+def test_a_layer_after_a_norm(fused, randn, form, rows, tolerance):
+    x = 3 * randn(rows, 384)
+    x -= x.mean(dim=1, keepdim=True)  # rounded weights no longer cancel a mean exactly
+    weight, bias = after_norm(randn, 384, 272)
+    rounded = quantize(weight, form, balance(weight).half())
+    expected = reference.linear(x.float(), rounded, bias, normalize=True, gelu=True)
+    actual = fused.linear(x, rounded, bias.half(), normalize=True, gelu=True)
+    assert error(actual, expected) < tolerance
+    exact = reference.linear(x.float(), weight, bias, normalize=True, gelu=True)
+    assert error(expected, exact) < (0.04 if form.dtype == FLOAT8 else 0.015)
+
+
+@pytest.mark.parametrize(("form", "rows", "tolerance"), CASES)
+def test_a_layer_that_adds_into_the_residual(fused, randn, form, rows, tolerance):
+    x, bias, residual = randn(rows, 3072), randn(48), randn(rows, 48)
+    x[0, :] = 0
+    weight = quantize(randn(48, 3072) / 32, form)
+    expected = reference.linear(x.float(), weight, bias.float(), residual=residual.float())
+    assert error(fused.linear(x, weight, bias, residual=residual), expected) < tolerance
+
+
+@GPU_ONLY
+@pytest.mark.parametrize("rows", [67, 9001])
+def test_a_layer_rounds_its_output_for_a_bounded_one(fused, randn, rows):
+    x, (weight, bias), last_bias = randn(rows, 384), after_norm(randn, 384, 1536), randn(384)
+    first = quantize(weight, FLOAT8_ROWS, balance(weight).half())
+    second = quantize(randn(384, 1536) / 32, BOUNDED, bounding_scales(weight, bias))
+
+    def both(ops, x):
+        hidden = ops.linear(x, first, bias.to(x.dtype), normalize=True, gelu=True, feeds=second)
+        assert hidden.dtype == FLOAT8
+        return ops.linear(hidden, second, last_bias.to(x.dtype))
+
+    assert error(both(fused, x), both(reference, x.float())) < 1e-2
+
+
+def test_the_worst_input_stays_within_the_bound(randn):
+    weight, bias = after_norm(randn, 384, 64)
+    hidden = reference.linear(weight, weight, bias.abs(), normalize=True)  # each row meets itself
+    scaled = hidden.diagonal() * bounding_scales(weight, bias)
+    torch.testing.assert_close(scaled, torch.full_like(scaled, 448), rtol=1e-2, atol=0)
+
+
+@pytest.mark.parametrize("normalize", [False, True])
+def test_rounding_does_not_hide_a_nan(fused, randn, normalize):
+    x = randn(70, 128)
+    x[3, 5], x[4, 0] = torch.nan, torch.inf
+    y = fused.linear(x, quantize(randn(32, 128), ROWS), randn(32), normalize=normalize)
+    assert (~y.isfinite()).all(dim=1).nonzero().flatten().tolist() == [3, 4]
+
+
+def test_int8_cross_caches(fused, randn, device):
+    audio, weight, bias = randn(3, 101, 192), randn(4 * 192, 192) / 16, randn(4 * 192)
+    layout = CacheLayout(2, 3, 101, torch.float16, device, int8_audio=True)
+    exact = F.linear(audio.float(), weight.float(), bias.float())
+    exact = exact.unflatten(2, (2, 2, 3, 64)).permute(0, 2, 3, 4, 1, 5)
+    for ops in (fused, reference):
+        caches = [layout.cross_cache() for _ in audio]
+        addresses = torch.tensor([cache.data_ptr() for cache in caches], device=device)
+        ops.fill_cross_caches(audio, weight, bias, caches, addresses)
+        assert error(torch.stack([read_audio(cache, ()) for cache in caches]), exact) < 7e-3
+
+
+@pytest.mark.parametrize("form", [WIDE, ROWS])
+def test_the_cpus_packed_products_match_the_imitation(randn, form):
+    x, (weight, bias) = randn(9, 384).float().cpu(), after_norm(randn, 384, 80)
+    weight, bias = quantize(weight.cpu(), form, balance(weight).cpu()), bias.cpu()
+    packed = reference.pack(weight)
+    assert packed.values.is_mkldnn
+    is_exact = torch.equal(packed.output_scales, weight.output_scales)  # else it keeps 7 bits
+    expected = reference.linear(x, weight, bias)
+    assert error(reference.linear(x, packed, bias), expected) < (1e-4 if is_exact else 3e-2)
+
+
+def test_a_cpu_without_vnni_does_not_overflow():
+    program = """
+import torch
+from whisper_gpu_kernels import reference, weights
+ones = torch.ones(32, 256)
+packed = reference.pack(weights.quantize(ones, weights.Form(torch.int8, "rows")))
+print(reference.logits(ones, packed).min().item())
+"""
+    environment = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
+    output = subprocess.check_output([sys.executable, "-c", program], env=environment)
+    assert float(output) == pytest.approx(256)
