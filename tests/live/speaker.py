@@ -37,6 +37,7 @@ class Speaker:
         self.captioner = Captioner(self.engine, live_options(**options))
         self.tape = self.captioner._tape
         self.updates, self.longest_tape = [], 0.0
+        self.scores = {}  # of decodings without timestamps
         self._mishear, self._heard = mishear, None
 
     def play(self, audio, step=0.5):
@@ -69,9 +70,12 @@ class Speaker:
         tokens = [token for token, time in pairs if start < time + WORD / 2 <= self._heard.end]
         if search.timestamps:
             return window.says(0, tokens, window.seconds)
-        assert search.prompt[-1] == tokenizer.no_timestamps or tape.context
+        if is_live:
+            said = [token for word in tape.context for token in word.tokens]
+            assert search.prompt[-len(said) - 1 :] == (tokenizer.no_timestamps, *said)
         answer = self._mishear(self, tokens) if is_live and self._mishear else tokens
-        return window.says(answer, ending="abandoned" if len(answer) > 100 else "end_of_text")
+        ending = "abandoned" if len(answer) > 100 else "end_of_text"
+        return window.says(answer, ending=ending, **self.scores)
 
     def _align(self, tokens):
         known, times, time = dict(zip(self.tokens, self.starts, strict=True)), [], self._heard.start

@@ -89,6 +89,13 @@ def test_speech_on_which_the_model_stops_or_loops_is_decoded_afresh(tiny_checkpo
     assert max(time - word.end for word, time in finals(speaker)) < 6
 
 
+def test_clear_speech_overrules_the_model_s_verdict_of_silence(tiny_checkpoint):
+    speaker = Speaker(tiny_checkpoint, [(0, 4)])
+    speaker.scores = {"logprob": -1.2, "no_speech": 0.8}
+    assert speaker.play(speech(4)).text == speaker.text
+    assert 2 < speaker.updates[0].time < 3
+
+
 def test_a_short_first_utterance_does_not_decide_the_language(tiny_checkpoint):
     def detect(window):
         return {"de": 0.95, "en": 0.05} if speaker.tape.now < 3 else {"en": 1}

@@ -19,6 +19,7 @@ from whisper_gpu.transcription.excerpt import CHUNK_SECONDS
 from whisper_gpu.transcription.live.tape import Tape
 from whisper_gpu.transcription.phrasing import trim_to_speech
 from whisper_gpu.transcription.plain import covers_speech
+from whisper_gpu.transcription.safeguards import CLEAR_SPEECH
 from whisper_gpu.transcription.segments import make_segments
 from whisper_gpu.transcription.splices import move_to_recording
 from whisper_gpu.transcription.words import fit_segments_to_words, time_words
@@ -45,7 +46,7 @@ class Reader:
             not attempt
             or attempt.hypothesis.ending != "end_of_text"
             or decoder.is_repetitive(attempt)
-            or decoder.is_silence(attempt)
+            or (decoder.is_silence(attempt) and audio.speech_seconds() < CLEAR_SPEECH)
         ):
             return Reading([], is_sound=False)
         text = text_tokens(tokenizer, attempt.hypothesis.tokens)
