@@ -85,7 +85,7 @@ def output_stems(
     already done or missing: leaving one out can change the stems of the others.
     """
     pattern, subfolders = pattern or NamePattern(), subfolders or {}
-    place = functools.cache(lambda path: _folded(os.path.realpath(path)))
+    place = functools.cache(os.path.realpath)
     homes = {file: place(os.path.join(folder, subfolders.get(file, ""))) for file in inputs}
     taken: dict[str, set[str]] = {}  # by folder, the names whose outputs would replace an input
     for path in _with_link_targets([*inputs, *also_read]):
@@ -94,7 +94,7 @@ def output_stems(
             taken.setdefault(place(os.path.dirname(path)), set()).add(name)
 
     stems: dict[str, str] = {}
-    claims: dict[str, tuple[str, str]] = {}  # each input's folder and name
+    claims: dict[str, str] = {}  # each input's output path, without its ending
     attempts: Counter[str] = Counter()
     numbers = {file: number for number, file in enumerate(inputs, 1)}
     longest_ending = "." + max(endings, key=len)
@@ -108,7 +108,7 @@ def output_stems(
         for file in clashing:
             stem = _candidate_stem(file, numbers[file], attempts[file])
             stems[file] = _fitted(stem, file, pattern, longest_ending)
-            claims[file] = homes[file], _folded(pattern.name(file, stems[file], None))
+            claims[file] = _folded(os.path.join(homes[file], pattern.name(file, stems[file], None)))
             attempts[file] += 1
         uses = Counter(claims.values())
         replacing = set(filter(would_replace_input, clashing))
