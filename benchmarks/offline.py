@@ -61,6 +61,7 @@ def _run_inside(command: list[str]) -> int:
     with tempfile.TemporaryDirectory() as home:
         Path(home, "ray_bootstrap_config.yaml").write_text("{}\n")
         places = {"HOME": home, "RAY_TMPDIR": home, "XDG_CACHE_HOME": str(cache)}
+        places["TRITON_HOME"] = os.environ.get("TRITON_HOME", str(Path.home()))
         child = os.posix_spawnp(command[0], command, os.environ | _ENVIRONMENT | places)
         while (ended := os.wait())[0] != child:  # the first process also collects all orphans
             pass
