@@ -74,6 +74,8 @@ def transcribe_all(
     for attempt in (pool, replace(pool, tasks_a_worker=1, files_a_task=1)):
         if left:
             for table in _through_ray(list(left.values()), attempt, files, settings):
+                if "refusal" in table.column_names:
+                    raise WhisperError(table["refusal"][0].as_py())
                 for path in table["path"].to_pylist():
                     del left[path]
                 yield table
@@ -108,10 +110,7 @@ def _through_ray(
             max_task_retries=_RETRIES,
             **({"num_gpus": 1} if pool.device == "cuda" else {"num_cpus": pool.threads}),
         )
-    for table in dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
-        if "refusal" in table.column_names:
-            raise WhisperError(table["refusal"][0].as_py())
-        yield table
+    yield from dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0)
 
 
 class Worker(Transcriber):

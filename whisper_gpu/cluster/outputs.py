@@ -49,7 +49,7 @@ class UsualFiles:
         stems = output_stems(
             list(subfolders), folder, self.endings, self.pattern, subfolders, found.lists
         )
-        there = set(_sweep(storage, self.folder))
+        there = set(_sweep(storage, self.folder, {"", *subfolders.values()}))
 
         def is_done(recording: Recording) -> bool:
             names = self.pattern.possible_names(recording.path, recording.stem)
@@ -89,7 +89,7 @@ class Rows:
     def missing(self, found: Inputs) -> list[Recording]:
         part = re.compile(rf"part-\d+-[0-9a-f]+\.{self._format}")
         done: set[str] = set()
-        for name in filter(part.fullmatch, _sweep(self._storage, self._folder)):
+        for name in filter(part.fullmatch, _sweep(self._storage, self._folder, {""})):
             saved = self._read(posixpath.join(self._folder, name), ["path"])
             done.update(row["path"] for row in saved)
         return [Recording(path) for path in found.subfolders if rows.printable(path) not in done]
@@ -141,11 +141,12 @@ class Rows:
             raise OptionError(f"{location} is damaged, or not a result: {remedy}") from error
 
 
-def _sweep(storage: Storage, folder: str) -> list[str]:
-    """List a folder, and remove the drafts that killed runs left in it."""
+def _sweep(storage: Storage, folder: str, subfolders: set[str]) -> list[str]:
+    """List a folder, and remove the drafts that killed runs left in these subfolders."""
     paths = storage.files(folder)
     for path in paths:
-        if fnmatch.fnmatch(posixpath.basename(path), DRAFTS):
+        subfolder, name = posixpath.split(path)
+        if subfolder in subfolders and fnmatch.fnmatch(name, DRAFTS):
             storage.remove(posixpath.join(folder, path))
     return paths
 
