@@ -19,7 +19,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import psutil
+import psutil  # type: ignore[import-untyped]
 import pyarrow.parquet as pq
 from pyarrow import fs
 
@@ -106,9 +106,15 @@ class Scenarios:
         options.write_text(json.dumps({"s3": seaweed.CLIENT}))
         with seaweed.s3_server(self._folder / "server", "bucket") as client:
             fs.copy_files(str(self._archive), "bucket/audio", destination_filesystem=client)
-            flags = ["-o", "s3://bucket/text", "--storage_options", options, "--workers", 2]
-            command = ["cluster", "s3://bucket/audio", "-f", "json", *flags, *self._exact()]
-            status = self._start(*command).wait()
+            flags = [
+                "-o",
+                "s3://bucket/text",
+                "--storage_options",
+                options,
+                "--workers=2",
+                "-fjson",
+            ]
+            status = self._start("cluster", "s3://bucket/audio", *flags, *self._exact()).wait()
             for shelf in self._archive.iterdir():
                 (self._output / shelf.name).mkdir(parents=True)
             fs.copy_files("bucket/text", str(self._output), source_filesystem=client)

@@ -1,5 +1,6 @@
 """The recordings that are missing, through a pool of actors. Ray Data does all the scheduling."""
 
+import gc
 import json
 import logging
 import math
@@ -130,6 +131,7 @@ class Worker(Transcriber):
             super().__init__(**settings)
         except WhisperError as error:
             self._refusal = str(error)
+        gc.freeze()  # or each full collection would walk torch's many objects
 
     def __call__(self, batch: pa.Table) -> pa.Table:
         import torch

@@ -5,7 +5,7 @@ import os
 import secrets
 import site
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -51,7 +51,7 @@ def connected(address: str, verbose: bool = False) -> Iterator[list[dict[str, fl
         yield [node["Resources"] for node in ray.nodes() if node["Alive"]]
 
 
-def _start(home: Path, logs: dict[str, object]) -> None:
+def _start(home: Path, logs: Mapping[str, int]) -> None:
     """Ray's head asks cloud metadata services where it is, even with usage reporting off, unless
     it finds this file in its home. Workers get the real home back, for its models and keys."""
     import ray

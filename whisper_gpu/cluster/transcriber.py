@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 import pyarrow as pa
 
@@ -82,4 +82,4 @@ class Transcriber:
             for outcome in outcomes:
                 if isinstance(outcome.error, OptionError | torch.AcceleratorError):
                     raise outcome.error
-                yield outcome.error or outcome.result
+                yield outcome.error or cast(Transcript, outcome.result)
