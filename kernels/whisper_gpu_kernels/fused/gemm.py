@@ -109,6 +109,8 @@ def gemm_kernel(
     OVERLAP: tl.constexpr,
 ):
     """Writes to `out`, or head by head to the `caches` of windows that have FRAMES rows each."""
+    STORED: tl.constexpr = tl.int8 if INT8_CACHES else x.dtype
+    SUMS: tl.constexpr = tl.int32 if x.dtype == tl.int8 else tl.float32
     await_inputs(OVERLAP)
     release_next(OVERLAP)
     n_tiles = tl.cdiv(n_rows, ROWS) * tl.cdiv(n_outputs, OUTPUTS)
@@ -121,7 +123,6 @@ def gemm_kernel(
             scale = load_or(row_scales, row + tl.arange(0, ROWS)[:, None], n_rows, 1.0)
             gain = load_or(output_scales, outputs, n_outputs, 1.0)
             shift = load_or(bias, outputs, n_outputs, 0.0)
-        SUMS: tl.constexpr = tl.int32 if x.dtype == tl.int8 else tl.float32
         y = tl.zeros((OUTPUTS, ROWS) if SWAPPED else (ROWS, OUTPUTS), SUMS)
         for start in range(0, INPUTS, STEP):
             left, right = x.load([row, start]), weight.load([output, start])
@@ -146,7 +147,6 @@ def gemm_kernel(
                 piece = gelu(piece)
             piece *= load_or(result_scales, outputs, n_outputs, 1.0)
             if caches is not None:
-                STORED: tl.constexpr = tl.int8 if INT8_CACHES else x.dtype
                 store_head(caches, piece, rows, first, n_rows, n_outputs, FRAMES, STORED)
             elif ACCUMULATE and COPY_ENGINE:  # which adds in L2, so the tile need not be read
                 out.atomic_add([row, first], piece.to(out.dtype))
