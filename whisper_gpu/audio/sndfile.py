@@ -42,7 +42,7 @@ class Seekable:
             raise DamageError from error
         if has_hole or sum(map(len, pieces)) < stop - start:
             raise DamageError
-        return np.concatenate(pieces)
+        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
 
 
 def probe(file: EncodedFile, mixer: Mixer) -> Seekable | None:

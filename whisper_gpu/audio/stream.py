@@ -125,11 +125,13 @@ class AudioStream:
         """In a file of floats, NaN is what damage looks like."""
         n_samples = n_lost = 0
         for block in blocks:
-            if len(lost := np.flatnonzero(np.isnan(block))):
+            if np.isnan(block.max(initial=0)):
+                lost = np.flatnonzero(np.isnan(block))
+                n_lost += len(lost)
                 first = (n_samples + int(lost[0])) / SAMPLE_RATE
                 self._mixer.damage.add(first, len(lost) / SAMPLE_RATE)
                 block = np.nan_to_num(block)
-            n_samples, n_lost = n_samples + len(block), n_lost + len(lost)
+            n_samples += len(block)
             yield block
         if n_lost and n_lost == n_samples:
             raise self._mixer.error(NOT_SAMPLES)
