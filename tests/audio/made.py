@@ -57,7 +57,7 @@ def mux(
             streams[default].disposition = av.stream.Disposition.default.value
         if picture:
             video = container.add_stream("flv" if format == "flv" else "mpeg4", 5)
-            video.width = video.height = 16
+            video.codec_context.width = video.codec_context.height = 16
             for _ in range(5 * picture):
                 black = av.VideoFrame.from_ndarray(np.zeros((24, 16), np.uint8), "yuv420p")
                 container.mux(video.encode(black))

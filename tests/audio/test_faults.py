@@ -140,6 +140,20 @@ def test_a_cut_file_gives_what_it_has_and_says_so_if_it_can_know(name):
         assert re.search("cut short at|only .* could be read", " ".join(warnings))
 
 
+@pytest.mark.parametrize("name", [name for name in FORMS if name not in (*PCM, "m4a")])
+def test_a_download_whose_end_is_still_zeros(name):
+    data = whole(name)
+    audio, warnings = read(data[: len(data) // 2].ljust(len(data), b"\0"))
+    assert_holds(audio, A)
+    assert warnings
+
+
+def test_a_flac_that_declares_too_few_samples():
+    data = short("flac")
+    audio, _ = read(data[:22] + (48000).to_bytes(4, "big") + data[26:])
+    assert_holds(audio, A)
+
+
 def test_an_mp4_cut_before_its_index_is_named_so():
     with pytest.raises(AudioError, match="cut short, and lacks its index"):
         load_audio(whole("m4a")[: len(whole("m4a")) // 2])

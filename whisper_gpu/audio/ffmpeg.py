@@ -54,14 +54,16 @@ class Container:
         self._container = resources.enter_context(container)
         self._format = container.format.name.partition(",")[0]
         self._track = self._choose_track(track)
-        mixer.check_rate(self._track.sample_rate or SAMPLE_RATE)  # some codecs tell it only later
-        self.n_channels = mixer.check_channels(max(self._track.channels, 1))
+        codec = self._track.codec_context
+        mixer.check_rate(codec.sample_rate or SAMPLE_RATE)  # some codecs tell it only later
+        self.n_channels = mixer.check_channels(max(codec.layout.nb_channels, 1))
         self.duration = container.duration / av.time_base if container.duration else None
         self.declared = None if part.is_unfinished else self._declared_length()
         self.n_unread = 0  # bytes after the last audio packet, if nothing accounts for them
         self._gave_up = False
         start = (container.start_time or 0) / av.time_base
-        self.clock = Clock(mixer, start, self.declared and self.duration)
+        is_bounded = self.declared and self._format not in _BARE
+        self.clock = Clock(mixer, start, self.duration if is_bounded else None)
 
     def _choose_track(self, number: int | None) -> av.AudioStream:
         tracks = self._container.streams.audio
@@ -127,7 +129,7 @@ class Container:
     def _seek_past(self, time: int) -> bool:
         """Some demuxers take damage for the end. False if it is the end, or there is no way on."""
         track = self._track
-        if not (self.declared and track.time_base):
+        if not (self.declared and track.time_base) or self._format in _BARE:
             return False
         target = time + round(_SKIP_SECONDS / track.time_base)
         if (target - (track.start_time or 0)) * track.time_base > self.declared - _SKIP_SECONDS:

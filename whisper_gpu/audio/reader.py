@@ -60,8 +60,8 @@ class Reader:
             for block in container.blocks():
                 yield block[n_done:]
                 n_done = max(0, n_done - len(block))
-            if not self._mixer.warnings and not self._part.n_missing:  # too little for it to notice
-                self._mixer.damage.add(place, 0)
+            if not self._mixer.warnings and not self._part.n_missing:  # FFmpeg saw nothing amiss
+                self._mixer.warn(f"the file is damaged: some sound after {place:.1f} s may be lost")
 
     def _check_length(self, seconds: float) -> None:
         size, n_missing = self._part.file.size, self._part.n_missing

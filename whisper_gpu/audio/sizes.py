@@ -67,7 +67,7 @@ def of_wav(file: EncodedFile) -> Extent:
     mend = {last.field: struct.pack(last.code, min(file.size - last.origin, largest))}
     if file.read(0, 4) == b"FORM":  # FFmpeg looks for AIFF's chunks only within this size
         mend[4] = struct.pack(last.code, min(file.size - 8, largest))
-    if last.end + SLACK < file.size and not _TAG.match(file.read(last.end, 9)):
+    if _goes_on(file, last.end):
         return Extent(last.end, mend)
     # Programs that write to a pipe declare nearly the largest size, signed or not.
     if any(abs(last.size - size) <= largest >> 7 for size in (largest // 2, largest)):
@@ -126,13 +126,11 @@ def of_mp4(file: EncodedFile) -> Extent:
         is_fragmented |= name == b"moof"
         if size >= 8 and _NAME.fullmatch(name):
             end += size
-        elif is_fragmented and (resume := file.find(_FRAGMENT, end + 16)):
+        elif resume := file.find(_FRAGMENT, end + 16):
             patches[end] = struct.pack(">I4sQ", 1, b"free", resume - end)
             end = resume
-        elif is_fragmented and end + SLACK < file.size:
-            return Extent(2 * file.size - end, patches)  # the rest is as good as missing
         else:
-            break
+            return Extent(_with_junk_as_missing(file, end) if is_fragmented else end, patches)
     return Extent(end, patches)
 
 
@@ -149,9 +147,20 @@ def of_matroska(file: EncodedFile) -> Extent:
 
 def of_ogg(file: EncodedFile) -> Extent:
     """Only the last page can tell that the file was cut."""
-    start = max(file.size - _LONGEST_OGG_PAGE, 0)
-    last = file.read(start, _LONGEST_OGG_PAGE).rfind(b"OggS\0")
-    return Extent(None if last < 0 else _ogg_page_end(file, start + last))
+    for stop in range(file.size, 0, -_LONGEST_OGG_PAGE):
+        start = max(stop - _LONGEST_OGG_PAGE, 0)
+        if (last := file.read(start, stop - start + 4).rfind(b"OggS\0")) >= 0:
+            return Extent(_with_junk_as_missing(file, _ogg_page_end(file, start + last)))
+    return Extent(None)
+
+
+def _with_junk_as_missing(file: EncodedFile, end: int) -> int:
+    """An interrupted download can leave zeros in place of a file's end."""
+    return 2 * file.size - end if _goes_on(file, end) else end
+
+
+def _goes_on(file: EncodedFile, end: int) -> bool:
+    return end + SLACK < file.size and not _TAG.match(file.read(end, 9))
 
 
 def ogg_stream_starts(file: EncodedFile) -> list[int]:

@@ -12,6 +12,7 @@ from whisper_gpu.audio.mixer import MOST_VALUES, Mixer
 from whisper_gpu.audio.sizes import ogg_stream_starts
 
 _SIGNATURES = (b"RIFF", b"RF64", b"FORM", b"fLaC", b"OggS")
+_FLAC_COUNT = 22  # the offset of the low 32 bits of its number of samples
 _UNKNOWN_LENGTH = 2**62  # frames; libsndfile reports the largest count that it can
 
 
@@ -54,11 +55,24 @@ def probe(file: EncodedFile, mixer: Mixer) -> Seekable | None:
         with _open(file) as sound:
             rate, n_channels = mixer.check_rate(sound.samplerate), sound.channels
             exact = sound.seekable() and not sound.subtype.startswith("MPEG")
-            if exact and 0 < sound.frames < _UNKNOWN_LENGTH:
+            if exact and 0 < sound.frames < _UNKNOWN_LENGTH and not _outruns_count(file, sound):
                 return Seekable(file, mixer, sound.frames, rate, mixer.check_channels(n_channels))
     except soundfile.SoundFileError:
         pass  # a codec or a container that only FFmpeg knows, such as AVI
     return None
+
+
+def _outruns_count(file: EncodedFile, sound: soundfile.SoundFile) -> bool:
+    """Whether a FLAC holds more samples than it declares. libsndfile would stop at that count."""
+    if sound.format != "FLAC":
+        return False
+    one_more = ((sound.frames + 1) % 2**32).to_bytes(4)
+    try:
+        with _open(file.patched({_FLAC_COUNT: one_more})) as longer:
+            longer.seek(sound.frames)
+    except soundfile.SoundFileError:
+        return False
+    return True
 
 
 @contextlib.contextmanager

@@ -5,6 +5,7 @@ audio has been read. Spooling keeps memory flat, and serves pipes as well as fil
 """
 
 import asyncio
+import functools
 import tempfile
 from collections.abc import AsyncIterator
 from typing import Self
@@ -67,7 +68,8 @@ class Spool:
     async def measure(self) -> None:
         # Frames just past the end still see the last samples.
         for seek in range(0, (self._n_samples + MARGIN) // HOP_LENGTH + 1, N_FRAMES):
-            peak = await self._engine.fetch(self._log10_mel(await self.read(seek)).max().view(1))
+            find_peak = functools.partial(self._peak, await self.read(seek))
+            peak = await self._engine.fetch(self._engine.with_memory(find_peak))
             self._maximum = max(self._maximum, float(peak[0]))
 
     async def read(self, seek: int) -> np.ndarray:
@@ -78,6 +80,9 @@ class Spool:
         """(n_mels, N_FRAMES): the first `n_frames` frames of what `read` gave, then zeros."""
         mel = normalise_mel(self._log10_mel(samples)[:, :n_frames], self._maximum)
         return pad(mel, (0, N_FRAMES - n_frames))
+
+    def _peak(self, samples: np.ndarray) -> Tensor:
+        return self._log10_mel(samples).max().view(1)
 
     def _log10_mel(self, samples: np.ndarray) -> Tensor:
         engine = self._engine
