@@ -37,7 +37,7 @@ _model: "whisper_gpu.Model"  # of a case's process
 class Case(NamedTuple):
     size: str
     paths: list[Path]  # taken in turn
-    count: int
+    n_inputs: int
     options: dict[str, Any]
 
 
@@ -68,7 +68,7 @@ def _measure(case: Case) -> Figures:
             peak = max(peak, _resident_megabytes())
 
     threading.Thread(target=watch, daemon=True).start()
-    inputs = itertools.islice(itertools.cycle(case.paths), case.count)
+    inputs = itertools.islice(itertools.cycle(case.paths), case.n_inputs)
     start, hours, words = time.perf_counter(), 0.0, 0
     for outcome in _model.transcribe_many(inputs, **case.options):
         if outcome.result is None:
@@ -138,7 +138,7 @@ def main() -> int:
     parser.add_argument("--kinds", nargs="+", choices=kinds, default=kinds)
     arguments = parser.parse_args()
 
-    paths = [path for path in sorted(arguments.speech.iterdir()) if is_recording(Path(path.name))]
+    paths = [path for path in sorted(arguments.speech.iterdir()) if is_recording(path.name)]
     samples = np.concatenate([whisper_gpu.load_audio(path) for path in paths])
     speech = (samples.clip(-1, 1) * (2**15 - 1)).astype(np.int16)
     with ExitStack() as stack:
