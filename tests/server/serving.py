@@ -110,6 +110,9 @@ class Running(Client):
         self._thread.start()
         wait_until(lambda: self.server.started)
 
+    def drop_clients(self):
+        self.server._loop.call_soon_threadsafe(self.server._drop_clients)
+
     def close(self):
         if self._thread.is_alive():
             for _ in range(2):  # the second drops whatever a test left open

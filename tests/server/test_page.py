@@ -178,3 +178,17 @@ def test_the_microphone_is_captioned_behind_a_key(visit, serve, tiny_model):
     sound = soundfile.info(download(page, "wav").path())
     assert sound.duration == pytest.approx(transcript["duration"], abs=0.01)
     expect(page.locator("audio")).to_be_visible()
+
+
+def test_a_recording_outlives_its_captions(visit, serve, held):
+    server = serve(held)
+    page = visit(server)
+    page.get_by_role("button", name="Use the microphone").click()
+    wait_until(lambda: server.metric('whisper_audio_seconds_total{source="live"}') > 0.2)
+    server.drop_clients()
+    expect(page.get_by_role("alert")).to_contain_text("connection to the server was lost")
+    page.get_by_role("button", name="Try again").click()
+    call = held.next_call()
+    assert soundfile.info(call.path).duration > 0.2
+    call.future.set_result(said("heard after all"))
+    expect(page.get_by_role("link", name="wav")).to_be_visible()
