@@ -10,7 +10,8 @@ HEAD_SIZE = tl.constexpr(caches.HEAD_SIZE)
 ROW_WORDS = tl.constexpr(rows.ROW_WORDS)
 NORM_EPSILON = tl.constexpr(operations.NORM_EPSILON)
 NEVER = tl.constexpr(float("-inf"))
-SCORE_SCALE = tl.constexpr(caches.HEAD_SIZE**-0.5 * 1.4426950408889634)  # log2(e), for exp2
+LOG2_E = tl.constexpr(1.4426950408889634)  # for exp2, which is one instruction
+SCORE_SCALE = tl.constexpr(caches.HEAD_SIZE**-0.5 * LOG2_E.value)
 
 
 @triton.jit
@@ -78,10 +79,31 @@ def gelu(x):
 
 
 @triton.jit
-def norm_scale(total, squares, count):
-    """What is left of a layer norm after `fold_norm`, from a row's sum and its sum of squares."""
+def centre(values, inside, count, AXIS: tl.constexpr):
+    """The mean of the `count` values inside, and their distances from it. The rest must be zero."""
+    mean = tl.sum(values, AXIS) / count
+    return mean, tl.where(inside, values - tl.expand_dims(mean, AXIS), 0.0)
+
+
+@triton.jit
+def norm_scale(total, squares, count, epsilon=NORM_EPSILON):
+    """A layer norm's factor, from a row's sum and its sum of squares.
+
+    After `fold_norm`, this is all that is left of the norm.
+    """
     mean = total / count
-    return tl.rsqrt(tl.maximum(squares / count - mean * mean, 0.0) + NORM_EPSILON)
+    return tl.rsqrt(tl.maximum(squares / count - mean * mean, 0.0) + epsilon)
+
+
+@triton.jit
+def exp_from_peak(values, AXIS: tl.constexpr):
+    """The highest value, and exp(value - highest): the terms of a log-sum-exp, safe from overflow.
+
+    A term is zero where the value is -inf, even if all of them are.
+    """
+    peak = tl.max(values, AXIS)
+    shift = tl.expand_dims(tl.where(peak == NEVER, 0.0, peak), AXIS)
+    return peak, tl.exp2((values - shift) * LOG2_E)
 
 
 @triton.jit

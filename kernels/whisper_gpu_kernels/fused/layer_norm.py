@@ -5,7 +5,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from .common import NORM_EPSILON, await_inputs, norm_scale, release_next
+from .common import NORM_EPSILON, await_inputs, centre, norm_scale, release_next
 from .launcher import Launcher
 
 # For `norm_scales`: a warp to a row, and 16 bytes to a thread in each load.
@@ -30,7 +30,7 @@ def layer_norm_kernel(
     if residual is not None:
         values += tl.load(residual + at, inside, 0.0)
         tl.store(residual + at, values, inside)
-    values = tl.where(inside, values - tl.sum(values) / WIDTH, 0.0)
+    _, values = centre(values, inside, WIDTH, 0)
     values *= tl.rsqrt(tl.sum(values * values) / WIDTH + NORM_EPSILON)
     if weight is not None:
         values *= gain

@@ -12,7 +12,7 @@ import triton.language as tl
 from torch import Tensor
 
 from ..batch import Batch, Vocabulary
-from .common import NEVER, ROW_WORDS, await_inputs, release_next
+from .common import NEVER, ROW_WORDS, await_inputs, exp_from_peak, release_next
 from .launcher import Launcher
 
 CHUNK = tl.constexpr(2048)  # holds all 1501 timestamps
@@ -94,10 +94,10 @@ def scan_logits_kernel(
 
     await_inputs(OVERLAP)
     ranks = tl.load(logits + query * stride + tokens, allowed, NEVER)
-    peak = tl.max(ranks)
+    peak, terms = exp_from_peak(ranks, 0)
     at = query * tl.num_programs(0) + chunk
     tl.store(scan.peak + at, peak)
-    tl.store(scan.mass + at, tl.sum(tl.where(allowed, tl.exp(ranks - peak), 0.0)))
+    tl.store(scan.mass + at, tl.sum(terms))
 
     if temperature > 0:
         ranks = ranks / temperature + gumbel_noise(

@@ -12,6 +12,40 @@ from .launcher import Launcher
 
 
 @triton.jit
+def patch_product(
+    read: tl.constexpr,
+    source,
+    SHAPE: tl.constexpr,
+    weight,
+    outputs,
+    inside,
+    PATCHES: tl.constexpr,
+    PATCH: tl.constexpr,
+    STEP: tl.constexpr,
+):
+    """(PATCHES, outputs) of a convolution whose weight is (all outputs, PATCH).
+
+    `read(source, SHAPE, taps)` gathers the (PATCHES, STEP) inputs that lie under those weights.
+    """
+    y = tl.zeros((PATCHES, outputs.shape[0]), tl.float32)
+    for start in range(0, PATCH, STEP):
+        taps = start + tl.arange(0, STEP)[None, :]
+        patches = read(source, SHAPE, taps)
+        filters = tl.load(
+            weight + outputs[:, None] * PATCH + taps, inside[:, None] & (taps < PATCH), 0.0
+        )
+        y = dot(patches, filters.T, y)
+    return y
+
+
+@triton.jit
+def read_frames(source, END: tl.constexpr, taps):
+    x, first = source
+    at = first + taps
+    return tl.load(x + at, (at >= 0) & (at < END), 0.0)
+
+
+@triton.jit
 def conv_gelu_kernel(
     x,
     weight,
@@ -34,16 +68,10 @@ def conv_gelu_kernel(
     x += window * TIME * INPUTS
     inside = outputs < N_OUTPUTS
 
-    y = tl.zeros((FRAMES, OUTPUTS), tl.float32)
-    for start in range(0, PATCH, STEP):
-        taps = start + tl.arange(0, STEP)[None, :]
-        at = (frames * STRIDE - 1) * INPUTS + taps
-        patches = tl.load(x + at, (at >= 0) & (at < TIME * INPUTS), 0.0)
-        filters = tl.load(
-            weight + outputs[:, None] * PATCH + taps, inside[:, None] & (taps < PATCH), 0.0
-        )
-        y = dot(patches, filters.T, y)
-
+    source = (x, (frames * STRIDE - 1) * INPUTS)
+    y = patch_product(
+        read_frames, source, TIME * INPUTS, weight, outputs, inside, FRAMES, PATCH, STEP
+    )
     y = gelu(y + tl.load(bias + outputs, inside)[None, :])
     at = frames * N_OUTPUTS + outputs[None, :]
     wanted = (frames < OUT_TIME) & inside[None, :]
