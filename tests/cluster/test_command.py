@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import sys
 from pathlib import Path
 
@@ -13,8 +14,9 @@ import pytest
 from tests.cli.stand_in import put, texts
 from tests.cluster import without_ray
 from tests.cluster.without_ray import cluster
-from whisper_gpu import DeviceError, Segment, Transcript, Word
+from whisper_gpu import DeviceError, OptionError, Segment, Transcript, Word
 from whisper_gpu.cluster import job, rows
+from whisper_gpu.cluster.session import connected
 
 
 @pytest.fixture(autouse=True)
@@ -165,6 +167,14 @@ def test_a_broken_gpu_ends_the_worker_and_fails_no_file(monkeypatch):
     with pytest.raises(SystemExit):
         cluster("in")
     assert texts() == {}
+
+
+def test_an_address_where_no_head_listens_is_refused_at_once():
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{silent.getsockname()[1]}"
+        with pytest.raises(OptionError, match="cannot join Ray"), connected(address):
+            pass
 
 
 def test_a_missing_extra_gives_the_pip_command(monkeypatch, capsys):

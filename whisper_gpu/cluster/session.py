@@ -4,8 +4,9 @@ import logging
 import os
 import secrets
 import site
+import socket
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -18,7 +19,7 @@ _LOCAL_ENVIRONMENT = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "RAY_AUTH_MODE": "token",  # or any user of this machine could run code through Ray's ports
 }
-_QUIET = {"logging_level": logging.CRITICAL, "log_to_driver": False}
+_PATIENCE = 10  # seconds for a head to answer
 
 
 @contextmanager
@@ -28,44 +29,54 @@ def connected(address: str, verbose: bool = False) -> Iterator[list[dict[str, fl
     `verbose` shows Ray's own log, and the workers'.
     """
     with ExitStack() as stack:
-        if address == "local":
-            private = _LOCAL_ENVIRONMENT | {"RAY_AUTH_TOKEN": secrets.token_hex(32)}
-            stack.enter_context(_environment(**private))
-            home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="whisper-gpu-")))
         if not verbose:  # Ray Data sets off a false alarm in Ray's core with every pool of actors
             stack.enter_context(_environment(RAY_BACKEND_LOG_LEVEL="fatal"))
-        import ray.data
-
-        stack.callback(ray.shutdown, wait_for_processes=True)  # they end before their home does
-        logs = {} if verbose else _QUIET
-        if not verbose:
-            logging.getLogger("ray.data").handlers[:] = [logging.NullHandler()]
         if address == "local":
-            _start(home, logs)
+            _start(stack, verbose)
         else:
-            try:
-                ray.init(address, **logs)
-            except (ConnectionError, ValueError) as error:
-                remedy = "give its head's HOST:PORT, auto on one of its machines, or local"
-                raise OptionError(f"no Ray cluster at {address} ({error}): {remedy}") from error
+            _join(stack, address, verbose)
+        import ray
+
         yield [node["Resources"] for node in ray.nodes() if node["Alive"]]
 
 
-def _start(home: Path, logs: Mapping[str, int]) -> None:
-    """Ray's head asks cloud metadata services where it is, even with usage reporting off, unless
-    it finds this file in its home. Workers get the real home back, for its models and keys."""
-    import ray
-
-    (home / "ray_bootstrap_config.yaml").write_text("{}\n")
+def _start(stack: ExitStack, verbose: bool) -> None:
+    # Ray's head asks cloud metadata services where it is, even with usage reporting off, unless it
+    # finds this file in its home. Workers get the real home back, for its models and keys.
+    home = stack.enter_context(tempfile.TemporaryDirectory(prefix="whisper-gpu-"))
+    Path(home, "ray_bootstrap_config.yaml").write_text("{}\n")
     workers = {"env_vars": {"HOME": str(Path.home())}}
-    with _environment(HOME=str(home), PYTHONUSERBASE=site.getuserbase()):
-        ray.init(
+    stack.enter_context(_environment(**_LOCAL_ENVIRONMENT, RAY_AUTH_TOKEN=secrets.token_hex(32)))
+    with _environment(HOME=home, PYTHONUSERBASE=site.getuserbase()):
+        _init(
+            stack,
             "local",
+            verbose,
             include_dashboard=False,
             resources={"TPU": 0},  # or any /dev/accel* would lead to a metadata query of its own
             runtime_env=workers,
-            **logs,
         )
+
+
+def _join(stack: ExitStack, address: str, verbose: bool) -> None:
+    host, _, port = address.rpartition(":")
+    try:
+        if host:  # Ray would go on trying a wrong address for minutes
+            socket.create_connection((host.strip("[]"), int(port)), _PATIENCE).close()
+        _init(stack, address, verbose)
+    except (OSError, ValueError) as error:
+        remedy = "give its head's HOST:PORT, auto on one of its machines, or local"
+        raise OptionError(f"cannot join Ray at {address} ({error}): {remedy}") from error
+
+
+def _init(stack: ExitStack, address: str, verbose: bool, **settings: object) -> None:
+    import ray.data
+
+    if not verbose:
+        logging.getLogger("ray.data").handlers[:] = [logging.NullHandler()]
+        settings |= {"logging_level": logging.CRITICAL, "log_to_driver": False}
+    stack.callback(ray.shutdown, wait_for_processes=True)  # they end before their home does
+    ray.init(address, **settings)
 
 
 @contextmanager
