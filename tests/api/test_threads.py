@@ -1,8 +1,11 @@
-"""The threads that decode audio, under closing, cancelling and exit."""
+"""The threads and files that decoding holds, under closing, cancelling and exit."""
 
+import gc
+import io
 import subprocess
 import sys
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -11,7 +14,7 @@ import pytest
 from tests.audio.made import save
 from tests.transcription.material import clip
 from whisper_gpu import Cancelled, load_model
-from whisper_gpu.audio import EncodedFile
+from whisper_gpu.audio import EncodedFile, drained
 
 PATIENCE = 60  # seconds; only a failing test waits this long
 
@@ -58,3 +61,17 @@ while not any("audio" in thread.name for thread in threading.enumerate()):
 """
     done = subprocess.run([sys.executable, "-c", program], timeout=3 * PATIENCE)
     assert done.returncode == 0
+
+
+@pytest.mark.parametrize("options", [{}, {"split_channels": True}], ids=str)
+def test_the_copy_of_a_pipe_goes_without_the_cycle_collector(tiny_model, options):
+    file = drained(io.BufferedReader(io.BytesIO(save(np.zeros((16_000, 2))))))
+    gone = threading.Event()
+    weakref.finalize(file.storage, gone.set)
+    gc.disable()
+    try:
+        assert sum(1 for _ in tiny_model.transcribe_many([file], **options)) == 1
+        del file
+        assert gone.wait(PATIENCE)
+    finally:
+        gc.enable()

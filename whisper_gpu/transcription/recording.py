@@ -80,7 +80,10 @@ class Recording:
 
     def _read(self) -> np.ndarray:
         with self._reading:
-            return next(self._blocks, np.empty(0, np.float32))
+            block = next(self._blocks, np.empty(0, np.float32))
+            if len(block) < BLOCK:
+                self._blocks.close()  # or a cycle would keep the audio
+            return block
 
     def _close(self) -> None:
         with self._reading:
