@@ -127,12 +127,15 @@ def _parse_arguments(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument("--device")
     parser.add_argument("--compute_type")
     parser.add_argument("--language", default="en")
+    parser.add_argument("--beam_size", type=int, default=argparse.SUPPRESS, help="of the streams")
+    parser.add_argument("--interval", type=float, default=argparse.SUPPRESS)
     parser.add_argument("--json", type=Path, help="write the figures to this file")
     return parser.parse_args(arguments)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     args = _parse_arguments(arguments)
+    options = {k: v for k, v in vars(args).items() if k in ("language", "beam_size", "interval")}
     with whisper_gpu.load_model(args.model, args.device, compute_type=args.compute_type) as model:
         report = machine.describe(model.device) | {"threads": torch.get_num_threads()}
         print(model, report, flush=True)
@@ -141,7 +144,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         recordings = [clip.samples for clip in clips]
 
         def play_together(some: Sequence[np.ndarray]) -> list[Log]:
-            return asyncio.run(play(model, some, language=args.language))
+            return asyncio.run(play(model, some, **options))
 
         play_together([samples[:_WARM_UP] for samples in recordings[: args.streams]])
         turns = range(0, len(clips), args.streams)
