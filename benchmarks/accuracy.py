@@ -16,6 +16,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
 from typing import Any, get_args
 
 import numpy as np
@@ -23,7 +24,7 @@ import torch
 
 import whisper_gpu
 from benchmarks import scores
-from benchmarks.degrade import CONDITIONS
+from benchmarks.degrade import CONDITIONS, variants
 from benchmarks.peers.openai import build_model
 from benchmarks.scores import Result, Scores
 from whisper_gpu.api.hardware import ComputeType
@@ -97,19 +98,21 @@ def measure(systems: Systems, folder: Path, args: argparse.Namespace) -> Iterato
     with ThreadPoolExecutor() as pool:
         clean = list(pool.map(whisper_gpu.load_audio, [folder / name for name in corpus.files]))
         for condition in args.conditions:
-            recordings = list(pool.map(CONDITIONS[condition], clean))
+            versions = [list(pool.map(f, clean)) for f in variants(condition, args.placements)]
             for beam_size, system in itertools.product(args.beams, args.modes):
                 options = {**corpus.options, "beam_size": beam_size}
                 started = time.perf_counter()
-                results = systems.transcribe(system, recordings, options)
+                runs = [systems.transcribe(system, recordings, options) for recordings in versions]
+                each = [corpus.score(results) for results in runs]
                 yield {
                     "folder": folder.name,
                     "condition": condition,
                     "mode": system,
                     "beam_size": beam_size,
                     "seconds": round(time.perf_counter() - started, 1),
-                    "scores": corpus.score(results),
-                    "texts": {f: r["text"] for f, r in zip(corpus.files, results, strict=True)},
+                    "scores": {key: round(fmean(s[key] for s in each), 2) for key in each[0]},
+                    "placements": each,
+                    "texts": {f: r["text"] for f, r in zip(corpus.files, runs[0], strict=True)},
                 }
 
 
@@ -126,6 +129,8 @@ def _parse_arguments(arguments: Sequence[str] | None) -> argparse.Namespace:
     )
     parser.add_argument("--beams", nargs="+", type=int, default=[1, 5], help="1 is greedy")
     parser.add_argument("--conditions", nargs="+", choices=CONDITIONS, default=["clean"])
+    about = "of the noise or music in time, over which the scores are averaged (default: 8)"
+    parser.add_argument("--placements", type=int, default=8, metavar="N", help=about)
     parser.add_argument("--json", type=Path, help="write the scores and the texts to this file")
     args = parser.parse_args(arguments)
     for folder in args.folders:

@@ -46,10 +46,12 @@ def music() -> np.ndarray:
     return _unit_power(track[:_LOOP])
 
 
-def mix(speech: np.ndarray, other: Callable[[], np.ndarray], decibels: float) -> np.ndarray:
-    """`decibels` is the ratio of the two mean powers over the whole recording."""
+def mix(
+    speech: np.ndarray, other: Callable[[], np.ndarray], decibels: float, start: float = 0
+) -> np.ndarray:
+    """`decibels` is the ratio of the mean powers; the loop starts `start` of the way through."""
     gain = float(speech.std()) * 10 ** (-decibels / 20)
-    mixed = speech + gain * np.resize(other(), len(speech))
+    mixed = speech + gain * np.resize(np.roll(other(), -round(start * _LOOP)), len(speech))
     return mixed / max(float(np.abs(mixed).max()), 1.0)
 
 
@@ -70,11 +72,19 @@ def _unit_power(samples: np.ndarray) -> np.ndarray:
     return (samples / samples.std()).astype(np.float32)
 
 
-CONDITIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "clean": lambda speech: speech,
-    "noise-10": lambda speech: mix(speech, noise, 10),
-    "noise-0": lambda speech: mix(speech, noise, 0),
-    "music-10": lambda speech: mix(speech, music, 10),
-    "music-0": lambda speech: mix(speech, music, 0),
-    "telephone": telephone,
+_MIXES = {
+    "noise-10": (noise, 10),
+    "noise-0": (noise, 0),
+    "music-10": (music, 10),
+    "music-0": (music, 0),
 }
+CONDITIONS = ("clean", *_MIXES, "telephone")
+
+
+def variants(condition: str, placements: int) -> list[Callable[[np.ndarray], np.ndarray]]:
+    """A mix has several, because where its beats fall among the words moves counts by a fifth."""
+    if condition not in _MIXES:
+        return [telephone if condition == "telephone" else np.asarray]
+    other, decibels = _MIXES[condition]
+    starts = np.arange(placements) / placements
+    return [functools.partial(mix, other=other, decibels=decibels, start=each) for each in starts]

@@ -37,7 +37,7 @@ def test_boundary_errors_count_only_words_heard_right():
 @pytest.mark.parametrize("condition", ["noise-10", "music-10"])
 def test_mixing_gives_the_stated_ratio(samples, condition):
     speech = load_audio(samples[0].path)
-    added = degrade.CONDITIONS[condition](speech) - speech
+    added = degrade.variants(condition, 3)[2](speech) - speech
     assert 20 * np.log10(speech.std() / added.std()) == pytest.approx(10, abs=0.7)
 
 

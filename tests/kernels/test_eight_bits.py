@@ -10,22 +10,18 @@ import torch.nn.functional as F
 
 from whisper_gpu_kernels import reference
 from whisper_gpu_kernels.caches import CacheLayout, read_audio
+from whisper_gpu_kernels.fused import tiles
+from whisper_gpu_kernels.fused.gemm import Scales, gemm
 from whisper_gpu_kernels.weights import FLOAT8, Form, balance, bounding_scales, fold_norm, quantize
 
 WIDE, ROWS = Form(torch.int8, "wide"), Form(torch.int8, "rows")
-FLOAT8_ROWS, BOUNDED = Form(FLOAT8, "rows"), Form(FLOAT8, "bounded")
-GPU_ONLY = pytest.mark.cuda  # the interpreter does not round float8 to the nearest
+BOUNDED = Form(FLOAT8, "bounded")
+GPU_ONLY = pytest.mark.cuda
 
 
 @pytest.fixture
 def dtype():
     return torch.float16
-
-
-@pytest.fixture(autouse=True)
-def skip_without_float8(request, fused):
-    if request.node.get_closest_marker("cuda") and fused.target.capability < 89:
-        pytest.skip("this GPU has no float8")
 
 
 def error(actual, expected):
@@ -39,12 +35,11 @@ def after_norm(randn, inputs, outputs):
 
 
 CASES = [
-    *((WIDE, rows, 2e-3) for rows in (1, 5, 13, 67, 700)),
+    *((WIDE, rows, 2e-3) for rows in (1, 5, 13, 67, 200)),
     # A tie may round either way, so these differ in a few whole steps.
     (ROWS, 67, 3e-3),
-    (ROWS, 700, 3e-3),
-    pytest.param(FLOAT8_ROWS, 67, 3e-3, marks=GPU_ONLY),
-    pytest.param(FLOAT8_ROWS, 9001, 3e-3, marks=GPU_ONLY),
+    pytest.param(WIDE, 9001, 2e-3, marks=GPU_ONLY),
+    pytest.param(ROWS, 9001, 3e-3, marks=GPU_ONLY),
 ]
 
 
@@ -52,13 +47,13 @@ CASES = [
 def test_a_layer_after_a_norm(fused, randn, form, rows, tolerance):
     x = 3 * randn(rows, 384)
     x -= x.mean(dim=1, keepdim=True)  # rounded weights no longer cancel a mean exactly
-    weight, bias = after_norm(randn, 384, 272)
+    weight, bias = after_norm(randn, 384, 512 if rows > 1000 else 272)
     rounded = quantize(weight, form, balance(weight).half())
     expected = reference.linear(x.float(), rounded, bias, normalize=True, gelu=True)
     actual = fused.linear(x, rounded, bias.half(), normalize=True, gelu=True)
     assert error(actual, expected) < tolerance
     exact = reference.linear(x.float(), weight, bias, normalize=True, gelu=True)
-    assert error(expected, exact) < (0.04 if form.dtype == FLOAT8 else 0.015)
+    assert error(expected, exact) < 0.015
 
 
 @pytest.mark.parametrize(("form", "rows", "tolerance"), CASES)
@@ -70,12 +65,14 @@ def test_a_layer_that_adds_into_the_residual(fused, randn, form, rows, tolerance
     assert error(fused.linear(x, weight, bias, residual=residual), expected) < tolerance
 
 
-@GPU_ONLY
+@GPU_ONLY  # the interpreter does not round float8 to the nearest
 @pytest.mark.parametrize("rows", [67, 9001])
 def test_a_layer_rounds_its_output_for_a_bounded_one(fused, randn, rows):
-    x, (weight, bias), last_bias = randn(rows, 384), after_norm(randn, 384, 1536), randn(384)
-    first = quantize(weight, FLOAT8_ROWS, balance(weight).half())
-    second = quantize(randn(384, 1536) / 32, BOUNDED, bounding_scales(weight, bias))
+    if fused.target.capability < 89:
+        pytest.skip("this GPU has no float8")
+    x, (weight, bias), last_bias = randn(rows, 384), after_norm(randn, 384, 3072), randn(512)
+    first = quantize(weight, ROWS, balance(weight).half())
+    second = quantize(randn(512, 3072) / 32, BOUNDED, bounding_scales(weight, bias))
 
     def both(ops, x):
         hidden = ops.linear(x, first, bias.to(x.dtype), normalize=True, gelu=True, feeds=second)
@@ -83,6 +80,18 @@ def test_a_layer_rounds_its_output_for_a_bounded_one(fused, randn, rows):
         return ops.linear(hidden, second, last_bias.to(x.dtype))
 
     assert error(both(fused, x), both(reference, x.float())) < 1e-2
+
+
+@pytest.mark.parametrize("tile", tiles.ONE_WAVE_WIDENED)
+def test_every_tile_that_widens_on_ragged_edges(fused, randn, tile):
+    if fused.device.type == "cuda" and not fused.target.is_hopper:
+        tile = tile._replace(inputs=32, stages=2)
+    x, bias, out = randn(141, 272), randn(136), randn(141, 136)
+    weight = quantize(randn(136, 272) / 16, WIDE)
+    expected = reference.linear(x.float(), weight, bias.float(), residual=out.float())
+    scales = Scales(outputs=weight.output_scales)
+    gemm(fused, tile, x, weight.values, bias, out, scales=scales, accumulate=True)
+    assert error(out, expected) < 2e-3
 
 
 def test_the_worst_input_stays_within_the_bound(randn):

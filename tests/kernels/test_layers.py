@@ -11,6 +11,7 @@ from whisper_gpu_kernels.fused.gemm import GemmTile, Scales, gemm
 from whisper_gpu_kernels.weights import fold_norm
 
 GEMM_TILES = {name: tile for name, tile in vars(tiles).items() if isinstance(tile, GemmTile)}
+GEMM_TILES = {name: tile for name, tile in GEMM_TILES.items() if "EIGHT_BIT" not in name}
 GEMM_TILES |= {f"ONE_WAVE-{index}": tile for index, tile in enumerate(tiles.ONE_WAVE)}
 
 

@@ -131,3 +131,23 @@ def test_a_word_does_not_keep_a_hesitation_but_a_number_may_be_long():
     words = [Word(" and", 0, 2, 1), Word(" 1851", 2, 3.8, 1)]
     trim_to_speech(excerpt_of(0, 4), words)
     assert [word.start for word in words] == pytest.approx([1.3, 2])
+
+
+@pytest.mark.parametrize(("logprob", "is_heard_again"), [(-0.1, False), (-0.5, True)])
+def test_doubtful_text_is_decoded_again_after_the_window_before(
+    tiny_checkpoint, logprob, is_heard_again
+):
+    def decode(window, search):
+        has_history = search.prompt[0] == tiny_checkpoint.tokenizer.sot_prev
+        return window.says(
+            f"{TEXT} {'Again' if has_history else 'Once'} {window.number}.", logprob=logprob
+        )
+
+    engine = ScriptedEngine(tiny_checkpoint, decode, align=evenly(0, 7))
+    audio = np.concatenate([clip(1), np.zeros(48000, np.float32)] * 3)
+    text = engine.transcribe(audio, language="en", vad_parameters={"max_speech_duration_s": 8}).text
+    later = "Again" if is_heard_again else "Once"
+    assert text.replace(TEXT, "") == f" Once 0. {later} 1. {later} 2."
+    histories = [engine.tokenizer.decode(search.prompt[1:-4]) for search in engine.searches]
+    expected = [f"{TEXT} Once 0.", f"{TEXT} Once 1."] if is_heard_again else []
+    assert list(filter(None, histories)) == expected

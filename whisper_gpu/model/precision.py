@@ -26,7 +26,9 @@ _WIDE, _ROWS = Form(torch.int8, "wide"), Form(torch.int8, "rows")
 UNQUANTIZED = Forms()
 WEIGHTS_ONLY = Forms(_WIDE, _WIDE, _WIDE, _WIDE)
 INT8_PRODUCTS = Forms(_ROWS, None, _ROWS, _ROWS)
-FLOAT8_PRODUCTS = Forms(Form(FLOAT8, "rows"), None, Form(FLOAT8, "rows"), Form(FLOAT8, "bounded"))
+# After a norm, int8 has half the error of float8. After GELU it has no less, and float8 needs no
+# pass over the widest tensor to find its scales.
+MIXED_PRODUCTS = INT8_PRODUCTS._replace(contract=Form(FLOAT8, "bounded"))
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class Precision:
 
     @classmethod
     def int8_on_gpu(cls, capability: tuple[int, int]) -> "Precision":
-        encoder = FLOAT8_PRODUCTS if capability >= FLOAT8_CAPABILITY else INT8_PRODUCTS
+        encoder = MIXED_PRODUCTS if capability >= FLOAT8_CAPABILITY else INT8_PRODUCTS
         return cls("int8", torch.float16, encoder, WEIGHTS_ONLY, int8_audio=True)
 
     def layout(self, config: ModelConfig, device: torch.device) -> CacheLayout:

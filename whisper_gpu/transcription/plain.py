@@ -23,7 +23,7 @@ from whisper_gpu.transcription.segments import make_segments
 # A false alarm costs only a second decoding.
 _TOLERATED = 0.8  # seconds of speech beyond what a run of tokens takes when spoken slowly
 _SLOW = 1.5  # times the window's mean seconds for a byte of text
-_DOUBTFUL = -0.3  # mean log-probability; clean speech is seldom below it
+_DOUBTFUL = -0.25  # mean log-probability; clean speech is seldom below it
 
 
 class Link(NamedTuple):
@@ -35,6 +35,14 @@ class Link(NamedTuple):
     @classmethod
     def after(cls, previous: "Link | None") -> "Link":
         return cls(previous.own if previous else None, asyncio.get_running_loop().create_future())
+
+    def pass_on(self, text: list[int]) -> None:
+        if not self.own.done():
+            self.own.set_result(text)
+
+    async def history(self) -> list[int]:
+        """The earlier window opened first, so waiting for it cannot deadlock."""
+        return await self.before if self.before else []
 
 
 class PlainReader:
@@ -52,7 +60,7 @@ class PlainReader:
         )
 
     async def read(
-        self, window: Window, excerpt: Excerpt, language: str, link: Link | None
+        self, window: Window, excerpt: Excerpt, language: str, link: Link
     ) -> tuple[list[Segment], Alignment] | None:
         """None unless the text is sound and covers the speech."""
         if not self._is_usable:
@@ -60,12 +68,11 @@ class PlainReader:
         tokenizer = self._tokenizer
         attempt = await self._hear(window, excerpt, language, history=[])
         text = text_tokens(tokenizer, attempt.hypothesis.tokens) if attempt else []
-        if link:
-            link.own.set_result(text)
+        link.pass_on(text)
         if not attempt:
             return None
         is_doubtful = attempt.hypothesis.avg_logprob < _DOUBTFUL
-        if is_doubtful and link and link.before and (history := await link.before):
+        if is_doubtful and (history := await link.history()):
             attempt = await self._hear(window, excerpt, language, history) or attempt
             text = text_tokens(tokenizer, attempt.hypothesis.tokens)
         sot_sequence = tokenizer.sot_sequence(language, self._options.task)

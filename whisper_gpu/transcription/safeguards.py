@@ -82,17 +82,17 @@ class ExcerptTranscriber:
     ) -> Outcome:
         """Decode the excerpt, and then, each in a window of its own, the parts that were missed."""
         mel = functools.partial(window_mel, self._engine, excerpt)
-        priority = URGENT if passes > 1 else _LATER if link and link.before else 0
+        link = link or Link.after(None)
+        priority = URGENT if passes > 1 else _LATER if link.before else 0
         async with self._engine.window(
             mel, max_width=self._decoder.max_width, priority=priority
         ) as window:
             code = language if isinstance(language, str) else await language(window)
             prefix = self._decoder.prefix if is_first else []
             is_ordinary = passes == 1 and not prefix
-            if link and not is_ordinary:
-                link.own.set_result([])
             if is_ordinary and (plain := await self._plain.read(window, excerpt, code, link)):
                 return Outcome(await self._place(window, excerpt, code, *plain))
+            link.pass_on([])
             attempt = await self._best_attempt(window, excerpt, code, prefix)
             segments, missed = await self._read_timed(
                 window, excerpt, code, attempt, prefix, passes

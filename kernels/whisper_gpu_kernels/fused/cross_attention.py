@@ -172,8 +172,11 @@ class Split(NamedTuple):
     stages: int
 
 
-def split_for(target: Target, groups: int) -> Split:
+def split_for(target: Target, groups: int, is_int8: bool) -> Split:
     """`groups` counts the pairs of a tile and a head."""
+    if is_int8:
+        ways = 6 if groups < 4 * target.multiprocessors else 1
+        return Split(ways, block_bytes=256, warps=4, stages=3)
     if 3 * groups <= target.multiprocessors:
         return Split(ways=12, block_bytes=256, warps=4, stages=3)  # one block each
     if groups < 4 * target.multiprocessors:
@@ -189,8 +192,8 @@ def cross_attention(gpu: Launcher, q: Tensor, batch: Batch, layer: int) -> Tenso
     groups = batch.shape.tiles * heads
     cache = batch.members[0].cross_cache
     is_int8 = cache.dtype == torch.int8
-    splits, block_bytes, warps, stages = split_for(gpu.target, groups)
-    block = block_bytes // q.element_size()
+    splits, block_bytes, warps, stages = split_for(gpu.target, groups, is_int8)
+    block = block_bytes // cache.element_size()
     span = triton.cdiv(batch.frames, splits * block) * block
     splits = triton.cdiv(batch.frames, span)
     partials = log_masses = arrivals = None

@@ -20,9 +20,8 @@ SHARE = tl.constexpr(32)  # inputs that a warp takes at a time
 class MatvecTile(NamedTuple):
     rows: int
     outputs: int
-    chunk: int  # inputs in one load; divides their number
     warps: int
-    registers: int | None = None
+    chunk: int = 0  # for one row: inputs in one load, which divides their number
 
 
 @triton.jit
@@ -188,7 +187,7 @@ def matvec(
             *(x, *parts, bias, out, len(x), n_outputs),
             ROWS=tile.rows,
             WARPS=tile.warps,
-            maxnreg=tile.registers,
+            maxnreg=255,  # or the assembler saves registers by loading the input piece by piece
             num_warps=tile.warps,
             **shared,
         )

@@ -22,6 +22,13 @@ ONE_WAVE = (
     GemmTile(rows=64, outputs=128, inputs=128, stages=4),
     GemmTile(rows=128, outputs=128, inputs=64, stages=5),
 )
+ONE_WAVE_WIDENED = (  # for int8 weights and float16 inputs
+    *ONE_WAVE[:2],
+    GemmTile(rows=64, outputs=64, inputs=256, stages=4, swapped=True),
+    GemmTile(rows=128, outputs=64, inputs=128, stages=5, swapped=True),
+    GemmTile(rows=64, outputs=128, inputs=128, stages=6, warps=8, swapped=True),
+    ONE_WAVE[-1],
+)
 SIXTEEN_ROWS = GemmTile(rows=16, outputs=32, inputs=256, stages=6)
 
 # Programs stay resident when there are several waves.
@@ -32,6 +39,12 @@ WAVES_OFF_HOPPER = GemmTile(rows=128, outputs=128, inputs=32, stages=3, resident
 SIXTEEN_LOGIT_ROWS = GemmTile(rows=16, outputs=128, inputs=64, stages=4, resident=2)
 LOGIT_ROWS = GemmTile(rows=64, outputs=128, inputs=64, stages=6, resident=1)
 
+# With both operands in 8 bits, the epilogue takes as long as a short product. Two small programs on
+# a multiprocessor hide each other's.
+EIGHT_BITS = GemmTile(rows=128, outputs=128, inputs=128, stages=3)
+EIGHT_BIT_WAVES = MANY_WAVES._replace(inputs=128, stages=3, pieces=1)
+EIGHT_BIT_LONG_WAVES = MANY_WAVES._replace(inputs=128)
+
 # Exact float32 products cannot use tensor cores, and no tile makes them fast.
 FLOAT32 = GemmTile(rows=32, outputs=64, inputs=32, stages=3)
 
@@ -39,8 +52,7 @@ FLOAT32 = GemmTile(rows=32, outputs=64, inputs=32, stages=3)
 def for_linear(target: Target, rows: int, weight: Weight, gelu: bool) -> MatvecTile | GemmTile:
     values = parts_of(weight)[0]
     if isinstance(weight, Quantized) and weight.form.inputs != "wide":
-        tile = _for_batch(target, max(rows, 64), values, gelu)
-        return tile._replace(inputs=min(2 * tile.inputs, 256))  # the same bytes in a stage
+        return _for_eight_bits(target, rows, values, gelu)
     return _for_few_rows(target, rows, values) or _for_batch(target, rows, values, gelu)
 
 
@@ -58,12 +70,21 @@ def for_logits(target: Target, rows: int, weight: Tensor) -> MatvecTile | GemmTi
     return _fitted(target, SIXTEEN_LOGIT_ROWS if rows <= 16 else LOGIT_ROWS, result_bytes=4)
 
 
+def _for_eight_bits(target: Target, rows: int, weight: Tensor, gelu: bool) -> GemmTile:
+    outputs, inputs = weight.shape
+    if not target.is_hopper:
+        return EIGHT_BITS._replace(inputs=64)
+    if gelu or rows <= TWO_WINDOWS or outputs % MANY_WAVES.outputs:
+        return EIGHT_BITS
+    return EIGHT_BIT_LONG_WAVES if inputs > LONG_INPUTS else EIGHT_BIT_WAVES
+
+
 def _for_batch(target: Target, rows: int, weight: Tensor, gelu: bool) -> GemmTile:
     if weight.element_size() == 4:
         return FLOAT32
     if rows <= 16:
         return _fitted(target, SIXTEEN_ROWS)
-    for tile in ONE_WAVE:
+    for tile in ONE_WAVE_WIDENED if weight.element_size() == 1 else ONE_WAVE:
         if cdiv(rows, tile.rows) * cdiv(len(weight), tile.outputs) <= target.multiprocessors:
             return _fitted(target, tile)
     if not target.is_hopper:
@@ -78,17 +99,21 @@ def _for_few_rows(target: Target, rows: int, weight: Tensor) -> MatvecTile | Non
     if rows > FEW_ROWS or inputs % 128 or weight.element_size() == 4:
         return None
     is_long = inputs > LONG_INPUTS
-    chunk = min(inputs & -inputs, 1024 if is_long else 256)
-    if rows == 1:
-        return MatvecTile(1, 2 if is_long else 16 if outputs >= 4 * inputs else 8, chunk, warps=4)
-    return MatvecTile(FEW_ROWS, 8, chunk, 8) if is_long else MatvecTile(FEW_ROWS, 16, chunk, 4)
+    if rows > 1:
+        is_wide = cdiv(outputs, 16) > target.multiprocessors and not is_long
+        return MatvecTile(FEW_ROWS, 32 if is_wide else 16, warps=8 if is_long else 4)
+    size, chunk = weight.element_size(), min(inputs & -inputs, 1024 if is_long else 256)
+    if is_long:
+        return MatvecTile(1, 2, warps=2 * size, chunk=chunk)
+    return MatvecTile(1, 16 if outputs >= 2 * size * inputs else 8, warps=4, chunk=chunk)
 
 
 def _fitted(target: Target, tile: GemmTile, result_bytes: int = 2) -> GemmTile:
     """Fewer stages, and then shorter ones, until the tile fits the card's shared memory."""
     result = tile.rows * tile.outputs * result_bytes
     room = target.shared_memory // max(tile.resident, 1) - SHARED_MEMORY_SLACK - result
-    stages = room // (2 * (tile.rows + tile.outputs) * tile.inputs)
+    weight_bytes = 1 if tile.swapped else 2  # unswapped, an int8 weight is widened in shared memory
+    stages = room // ((2 * tile.rows + weight_bytes * tile.outputs) * tile.inputs)
     if stages < 3:
         return _fitted(target, tile._replace(inputs=tile.inputs // 2), result_bytes)
     return tile._replace(stages=min(stages, tile.stages))

@@ -70,11 +70,12 @@ def conv_gelu(
 def lstm(gates: Tensor, weight: Tensor, lengths: Tensor, state: Tensor) -> Tensor:
     outputs = gates.new_zeros(*gates.shape[:2], weight.shape[1])
     # torch's fused loop insists on projecting its input, so give it a projection that does nothing.
-    weights = [torch.eye(len(weight), device=weight.device), weight]
+    # It runs on the CPU, because cuDNN would repack these weights, and warn, at every call.
+    weights = [torch.eye(len(weight), device="cpu"), weight.cpu()]
     for index, length in enumerate(lengths.tolist()):
         if length:
-            before = state[index, :, None, None].unbind()
-            steps = gates[index, :length, None]
+            before = state[index, :, None, None].cpu().unbind()
+            steps = gates[index, :length, None].cpu()
             output, *after = torch.lstm(steps, before, weights, False, 1, 0.0, False, False, False)
             outputs[index, :length] = output[:, 0]
             state[index] = torch.cat(after)[:, 0]
