@@ -8,6 +8,7 @@ import torch
 from torch import ones
 
 import whisper_gpu_kernels as ops
+from whisper_gpu_kernels.library import dispatch
 
 # Each with the shapes of its tensors, and its other arguments.
 CALLS = {
@@ -122,3 +123,11 @@ def test_every_gpu_runs_the_kernels_whichever_is_current(name):
         actual = call(name, torch.clone, f"cuda:{index}")
         torch.testing.assert_close(actual, expected, check_device=False)
         assert torch.cuda.current_device() == 0
+
+
+@pytest.mark.cuda
+def test_a_gpu_without_the_kernels_also_convolves_in_float32(monkeypatch):
+    monkeypatch.setattr(dispatch, "kernels_for", lambda _: None)
+    x, weight = torch.randn(8, 64, 32, 32), torch.randn(64, 64, 3, 3) / 24
+    actual = ops.conv2d(x.cuda(), weight.cuda()).cpu()
+    torch.testing.assert_close(actual, ops.conv2d(x, weight), rtol=0, atol=1e-4)
