@@ -45,7 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--model", default="tiny")
     parser.add_argument("--clients", type=int, default=64)
     parser.add_argument("--requests", type=int, default=2000)
-    parser.add_argument("--warm_up", type=int, default=300, help="requests before the clock starts")
+    parser.add_argument("--warm_up", type=int, default=500, help="requests before the clock starts")
     parser.add_argument("--batch_size", type=int, default=64)
     parser.add_argument("--beam_size", type=int, default=5)
     arguments = parser.parse_args(argv)
