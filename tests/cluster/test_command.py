@@ -200,6 +200,11 @@ def test_the_pool_takes_the_whole_cluster(machines, wanted, expected):
     assert (pool.workers, pool.device, pool.threads) == expected
 
 
+def test_a_few_recordings_are_spread_over_every_gpu():
+    pool = job.Pool.sized([{"CPU": 64, "GPU": 8}], 16)
+    assert (pool.workers, pool.tasks_a_worker, pool.files_a_task) == (8, 2, 1)
+
+
 def test_workers_that_could_never_start_are_refused():
     with pytest.raises(DeviceError, match="room for 2 workers with a GPU each"):
         job.Pool.sized([{"CPU": 8, "GPU": 2}], 1000, workers=3)

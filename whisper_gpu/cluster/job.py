@@ -50,7 +50,7 @@ class Pool:
             cores = [int(machine["CPU"]) for machine in machines if machine.get("CPU")] or [1]
             share = min(cores) // math.ceil(workers / len(cores)) if workers else _CPU_THREADS
             threads = threads or max(1, min(share, *cores))
-            room, tasks, most_files = sum(count // threads for count in cores), 2, 16
+            room, tasks, most_files = sum(count // threads for count in cores), 4, 16
         workers = min(workers or room, files)
         if not 0 < workers <= room:
             each = "a GPU" if device == "cuda" else f"{threads} cores"
@@ -58,8 +58,10 @@ class Pool:
             if not (workers and may_grow):
                 raise DeviceError(f"{shortage}: change workers, threads or device")
             logging.getLogger("whisper_gpu").warning("%s; the rest wait for machines", shortage)
-        # Several turns for each, so that the workers end together.
-        files_a_task = max(1, min(most_files, files // (4 * workers * tasks)))
+        tasks = min(tasks, math.ceil(files / workers))  # or the first to start would take them all
+        # Larger tasks fill the batch better, but workers need several turns each to end together.
+        turns = 4 if workers > 1 else 1
+        files_a_task = min(most_files, math.ceil(files / (turns * workers * tasks)))
         return cls(workers, device, threads, tasks, files_a_task)
 
 
