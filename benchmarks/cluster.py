@@ -19,7 +19,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import psutil  # type: ignore[import-untyped]
+import psutil
 import pyarrow.parquet as pq
 from pyarrow import fs
 
@@ -155,6 +155,8 @@ class Scenarios:
             report[f"{name} start-up s"] = round(started - launched, 1)
             report[f"{name} s"] = round(max(file.stat().st_mtime for file in files) - started, 2)
             texts.append(set(read_results(output)))
+            # Copies of one clip can differ by rounding, which depends on their batch.
+            report[f"{name} distinct texts"] = len({text for _, text in texts[-1]})
         return report | {
             "audio s": round(sum(json.loads(file.read_bytes())["duration"] for file in files)),
             "share of the plain rate": round(report["transcribe s"] / report["cluster s"], 3),
