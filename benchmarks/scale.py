@@ -43,7 +43,7 @@ class Case(NamedTuple):
 
 class Figures(NamedTuple):
     seconds: float
-    peak: float  # MB
+    peaks: list[float]  # MB, in each fifth of the time
     hours: float  # of audio
     words: int
 
@@ -60,12 +60,11 @@ def _resident_megabytes() -> float:
 
 def _measure(case: Case) -> Figures:
     """The memory is sampled, since the kernel's own peak may be that of loading the model."""
-    peak, done = _resident_megabytes(), threading.Event()
+    looks, done = [_resident_megabytes()] * 5, threading.Event()
 
     def watch() -> None:
-        nonlocal peak
         while not done.wait(_LOOK_SECONDS):
-            peak = max(peak, _resident_megabytes())
+            looks.append(_resident_megabytes())
 
     threading.Thread(target=watch, daemon=True).start()
     inputs = itertools.islice(itertools.cycle(case.paths), case.n_inputs)
@@ -76,7 +75,8 @@ def _measure(case: Case) -> Figures:
         hours += outcome.result.duration / 3600
         words += len(outcome.result.text.split())
     done.set()
-    return Figures(time.perf_counter() - start, peak, hours, words)
+    peaks = [float(fifth.max()) for fifth in np.array_split(looks, 5)]
+    return Figures(time.perf_counter() - start, peaks, hours, words)
 
 
 def _write(path: Path, speech: np.ndarray, seconds: float) -> Path:
@@ -112,13 +112,13 @@ def _compare(kind: str, cases: list[Case], workers: list[ProcessPoolExecutor]) -
     for case, worker in zip(cases, workers, strict=True):
         results.append(result := worker.submit(_measure, case).result())
         print(
-            f"{kind}, {case.size}: {result.seconds:.1f} s, peak {result.peak:.0f} MB, "
-            f"{result.words} words",
+            f"{kind}, {case.size}: {result.seconds:.1f} s, {result.words} words, "
+            f"peak {max(result.peaks):.0f} MB; by fifths {[round(peak) for peak in result.peaks]}",
             flush=True,
         )
         worker.shutdown(wait=False)
     small, large = results
-    growth = large.peak - small.peak
+    growth = max(large.peaks) - max(small.peaks)
     print(
         f"{kind}: {large.hours / small.hours:.1f} times the audio takes "
         f"{large.seconds / small.seconds:.1f} times as long, and {growth:+.0f} MB",
