@@ -71,6 +71,7 @@ def cases() -> Iterator[Case]:
     for dtype in (HALF, SINGLE):
         yield Case("exp", "", [(-1,)], ours.exp, torch.exp, dtype)
         yield Case("min_max", "", [(-1,)], ours.min_max, torch.aminmax, dtype)
+    yield Case("exp", "", [(2**27 + 1,)], ours.exp, torch.exp)
     yield from _reductions()
     yield from _columns()
     yield from _depthwise()
@@ -81,7 +82,15 @@ def _layer_norms() -> Iterator[Case]:
     def plain(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         return F.layer_norm(x, weight.shape, weight, bias)
 
-    rows = [(64, HALF), (1280, HALF), (1280, SINGLE), (8192, BRAIN), (2**16, HALF), (2**22, HALF)]
+    rows = [
+        (64, HALF),
+        (1280, HALF),
+        (1280, SINGLE),
+        (1001, HALF),
+        (8192, BRAIN),
+        (2**16, HALF),
+        (2**22, HALF),
+    ]
     for width, dtype in rows:
         yield Case(
             "layer_norm", "", [(-1, width), (width,), (width,)], ours.layer_norm, plain, dtype
@@ -98,11 +107,12 @@ def _softmaxes() -> Iterator[Case]:
         calls = (partial(getattr(library, name), dim=dim) for library in (ours, torch))
         return Case(name, f"dim {dim}", [shape], next(calls), next(calls), dtype)
 
-    for width in (64, 1500, 4096, 32768, 51865, 2**17):
+    for width in (64, 197, 1500, 4096, 16384, 32768, 51865, 2**17):
         yield case("softmax", (-1, width), 1)
     yield case("softmax", (-1, 1024), 1, SINGLE)
     yield case("softmax", (4, -1), 1, SINGLE)
     yield case("softmax", (-1, 256, 4096), 1)
+    yield case("softmax", (-1, 80, 13, 13), 1)
     yield case("softmax", (8192, -1), 0)
     yield Case(
         *("softmax", "smooth", [(-1, 4096)], partial(ours.softmax, smooth=True)),
@@ -125,6 +135,7 @@ def _reductions() -> Iterator[Case]:
     for op in TORCH_REDUCTIONS:
         yield case(op, (-1, 4096), 1)
     yield case("sum", (-1, 32), 1)
+    yield case("sum", (-1, 1001), 1)
     yield case("sum", (-1, 51865), 1)
     yield case("sum", (4, -1), 1)
     yield case("sum", (-1,), 0, dtype=SINGLE)

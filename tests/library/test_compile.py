@@ -31,8 +31,8 @@ def compile_calls():
     image = empty(2, 20, 20, 64).movedim(-1, 1)
     with mock.patch.object(dispatch, "kernels_for", lambda _: gpu), gpu.compiling() as compiled:
         ops.softmax(empty(9, 1500), smooth=True)
-        ops.layer_norm(empty(1, 2**16), empty(2**16), residual=empty(1, 2**16))
-        ops.exp(empty(1000))
+        ops.layer_norm(empty(1, 51865), residual=empty(1, 51865))
+        ops.exp(empty(1001))
         ops.conv2d(image, empty(256, 3, 3, 64).movedim(-1, 1), padding=1, activation="gelu")
         ops.depthwise_conv2d(image, empty(3, 3, 1, 64).permute(3, 2, 0, 1), activation="relu6")
         ops.col2im(ops.im2col(empty(2, 3, 9, 9), 2, stride=2, padding=1), 9, 2, stride=2, padding=1)

@@ -101,9 +101,9 @@ def test_softmax_of_one_long_row(randn, check_softmax):
 @pytest.mark.parametrize(
     ("shape", "launches"),
     [
-        ((2, 32768), ["normalise_kernel"]),
-        ((2, 32769), ["normalise_kernel"]),
-        ((1, 32769), ["reduce_kernel", "reduce_kernel", "normalise_kernel"]),
+        ((1, 4096), ["normalise_kernel"]),
+        ((2, 40000), ["normalise_kernel"]),
+        ((1, 40000), ["reduce_kernel", "reduce_kernel", "normalise_kernel"]),
     ],
 )
 def test_only_rows_that_are_long_and_few_are_split(kernels, device, shape, launches):
@@ -124,6 +124,18 @@ def test_strided_input(randn, agree, check_reduce, view):
     agree(ops.layer_norm, layer_norm, x)
     agree(partial(ops.softmax, dim=1), partial(torch.softmax, dim=1), x)
     check_reduce(x, "sum", 0, -1)
+
+
+@pytest.mark.parametrize("length", [261, 1025, 16389])
+def test_lines_with_every_misalignment(randn, agree, check_reduce, length):
+    x = randn(9, length, dtype=torch.float16)
+    x[:, :2] += 3  # so that the edges count
+    x[:, -2:] += 4
+    for rows in (x[:8], x[1:3]):  # in step with the result, and out of step
+        agree(ops.log_softmax, partial(torch.log_softmax, dim=-1), rows)
+        agree(ops.layer_norm, layer_norm, rows, x[8])
+        agree(ops.exp, torch.exp, rows[:, 1:])
+        check_reduce(rows, "l2", 1)
 
 
 def test_exp_of_special_values(place, agree):

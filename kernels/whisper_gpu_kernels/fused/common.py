@@ -99,10 +99,10 @@ def norm_scale(total, squares, count, epsilon=NORM_EPSILON):
 def exp_from_peak(values, AXIS: tl.constexpr):
     """The highest value, and exp(value - highest): the terms of a log-sum-exp, safe from overflow.
 
-    A term is zero where the value is -inf, even if all of them are.
+    An infinite peak is not subtracted, since that would give NaN.
     """
     peak = tl.max(values, AXIS)
-    shift = tl.expand_dims(tl.where(peak == NEVER, 0.0, peak), AXIS)
+    shift = tl.expand_dims(tl.where(tl.abs(peak) == -NEVER, 0.0, peak), AXIS)
     return peak, tl.exp2((values - shift) * LOG2_E)
 
 

@@ -9,25 +9,33 @@ from ...fused.launcher import Launcher
 from . import tiles
 from .lines import (
     arrange,
+    bodies_of,
+    body_spot,
+    edge_spot,
     elements,
-    known_lines,
-    known_views,
+    extent_of,
+    locate,
     merged_axes,
     read_sum,
     share,
-    tile_at,
 )
 
 
 @triton.jit
+def map_tile(x, out, spot, EXP: tl.constexpr, TILE: tl.constexpr):
+    values = read_sum(x, spot, TILE)
+    tl.store(elements(out[0], spot, TILE), tl.exp(values) if EXP else values, spot.inside)
+
+
+@triton.jit
 def elementwise_kernel(lines, inputs, outs, EXP: tl.constexpr, TILE: tl.constexpr):
-    lines, inputs, outs = known_lines(lines), known_views(inputs), known_views(outs)
-    index, _, start, _ = share(lines, TILE)
-    places, _, inside = tile_at(lines, index, start, TILE)
-    values = read_sum(inputs, lines, index, places, inside, TILE)
-    if EXP:
-        values = tl.exp(values)
-    tl.store(elements(outs[0], lines, index, places, TILE), values, inside)
+    index, exists, part, _, _ = share(lines, TILE)
+    x, out = locate(inputs, lines, index, TILE), locate(outs, lines, index, TILE)
+    extent = extent_of(x, lines, exists, TILE)
+    x_body, out_body = bodies_of(x, inputs, extent, TILE), bodies_of(out, outs, extent, TILE)
+    map_tile(x_body, out_body, body_spot(extent, part, TILE), EXP, TILE)
+    if TILE.peel > 0:
+        map_tile(x, out, edge_spot(extent, part, TILE), EXP, TILE)
 
 
 def exp(gpu: Launcher, x: Tensor, out: Tensor) -> None:

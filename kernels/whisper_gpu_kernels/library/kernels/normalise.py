@@ -15,26 +15,36 @@ from torch import Tensor
 from ...fused.common import LOG2_E, norm_scale
 from ...fused.launcher import Launcher
 from . import tiles
-from .lines import arrange, elements, heads, known_lines, known_views, read_sum, share, tile_at
+from .lines import (
+    arrange,
+    bodies_of,
+    body_spot,
+    edge_spot,
+    elements,
+    extent_of,
+    locate,
+    read_sum,
+    share,
+)
 from .reduction import reduce_into, summarise_part
 from .summaries import N_NUMBERS, log1p, merge, summarise
 
 
 @triton.jit
-def rescale(values, summary, affine, places, length, OP: tl.constexpr, AXIS: tl.constexpr):
+def rescale(values, spot, skip, summary, affine, OP: tl.constexpr, TILE: tl.constexpr):
+    """`skip` is how far along its lines the tile's `spot` counts from."""
     if OP == "smooth_softmax":
         zeros = tl.zeros_like(summary[0])
         summary = merge(summary, (zeros, zeros), "exp")
-    summary = [tl.expand_dims(number, AXIS) for number in summary]
+    summary = [tl.expand_dims(number, TILE.axis) for number in summary]
     if OP == "layer_norm":
         count, pivot, total, squares = summary
         weight, bias, eps = affine
-        start, steps = places
         values = (values - pivot - total / count) * norm_scale(total, squares, count, eps)
         if weight is not None:
-            values *= tl.load(weight + start + steps, steps < length).to(tl.float32)
+            values *= tl.load(weight + skip + spot.start + spot.steps, spot.within).to(tl.float32)
         if bias is not None:
-            values += tl.load(bias + start + steps, steps < length).to(tl.float32)
+            values += tl.load(bias + skip + spot.start + spot.steps, spot.within).to(tl.float32)
     else:
         peak, rest = summary
         rest += peak - peak  # As in torch, an infinite peak makes the whole line NaN.
@@ -59,32 +69,43 @@ def normalise_kernel(
     ONE_TILE: tl.constexpr,
     TILE: tl.constexpr,
 ):
-    lines, terms, outs = known_lines(lines), known_views(terms), known_views(outs)
-    index, _, start, end = share(lines, TILE)
+    index, exists, part, first, end = share(lines, TILE)
+    x, out = locate(terms, lines, index, TILE), locate(outs, lines, index, TILE)
+    extent = extent_of(x, lines, exists, TILE)
+    x_body, out_body = bodies_of(x, terms, extent, TILE), bodies_of(out, outs, extent, TILE)
+    skip = extent.skip[:, None] if TILE.peel > 0 else 0
+    if TILE.peel > 0:
+        edges = edge_spot(extent, part, TILE)
+        ends = read_sum(x, edges, TILE)
+
     if ONE_TILE:
-        places, count, inside = tile_at(lines, index, tl.zeros_like(start), TILE)
-        values = read_sum(terms, lines, index, places, inside, TILE)
-        summary = summarise(values, inside, count, KIND, TILE.axis)
-        values = rescale(values, summary, (weight, bias, eps), places, count, OP, TILE.axis)
-        tl.store(elements(outs[0], lines, index, places, TILE), values, inside)
+        spot = body_spot(extent, 0, TILE)
+        values = read_sum(x_body, spot, TILE)
+        summary = summarise(values, spot.inside, spot.count, KIND, TILE.axis)
+        if TILE.peel > 0:
+            summary = merge(summary, summarise(ends, edges.inside, edges.count, KIND, 1), KIND)
+        values = rescale(values, spot, skip, summary, (weight, bias, eps), OP, TILE)
+        tl.store(elements(out_body[0], spot, TILE), values, spot.inside)
     else:
         if len(summaries) == 0:
-            summary = summarise_part(terms, lines, index, start, end, KIND, None, TILE)
+            summary = summarise_part(x, x_body, extent, first, end, KIND, None, TILE)
         else:
-            exists = index < lines.n_lines
-            summary = [
-                tl.load(heads(view, lines, index), exists) for view in known_views(summaries)
-            ]
-        # Backwards, since what was read last is the likeliest to be cached.
-        for tile in range(tl.cdiv(end - start, TILE.length), 0, -1):
-            places, count, inside = tile_at(lines, index, start + (tile - 1) * TILE.length, TILE)
-            values = read_sum(terms, lines, index, places, inside, TILE)
-            values = rescale(values, summary, (weight, bias, eps), places, count, OP, TILE.axis)
-            tl.store(elements(outs[0], lines, index, places, TILE), values, inside)
+            summary = [tl.load(one[0], exists) for one in locate(summaries, lines, index, TILE)]
+        # What was read last is the likeliest to be cached, and what is done with leaves first.
+        EVICT: tl.constexpr = TILE.evict
+        for done in tl.range(end - first, num_stages=TILE.stages):
+            spot = body_spot(extent, end - 1 - done, TILE)
+            values = read_sum(x_body, spot, TILE, EVICT)
+            values = rescale(values, spot, skip, summary, (weight, bias, eps), OP, TILE)
+            tl.store(elements(out_body[0], spot, TILE), values, spot.inside, eviction_policy=EVICT)
+
+    if TILE.peel > 0:
+        ends = rescale(ends, edges, 0, summary, (weight, bias, eps), OP, TILE)
+        tl.store(elements(out[0], edges, TILE), ends, edges.inside)
 
 
 def softmax(gpu: Launcher, x: Tensor, op: str, out: Tensor) -> None:
-    _normalise(gpu, op, "exp", [x], out)
+    _normalise(gpu, op, "exact_exp" if op == "log_softmax" else "exp", [x], out)
 
 
 def layer_norm(
@@ -107,7 +128,8 @@ def _normalise(
     out: Tensor,
     affine: tuple[Tensor | None, Tensor | None, float | None] = (None, None, None),
 ) -> None:
-    tile, n_parts = tiles.for_normalising(gpu.target, terms[0])
+    n_inputs = len(terms) + sum(each is not None for each in affine[:2])
+    tile, n_parts = tiles.for_normalising(gpu.target, terms[0], n_inputs)
     summaries = []
     if n_parts > 1:
         shape = out.shape[:-1]
@@ -121,7 +143,8 @@ def _normalise(
         *(lines, *views, *affine),
         OP=op,
         KIND=kind,
-        ONE_TILE=out.shape[-1] <= tile.length,
+        ONE_TILE=lines.n_tiles == 1,
         TILE=tile,
         num_warps=tile.warps,
+        maxnreg=tile.registers,
     )

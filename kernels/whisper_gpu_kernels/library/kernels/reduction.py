@@ -17,16 +17,17 @@ from ...fused.launcher import Launcher
 from . import tiles
 from .lines import (
     arrange,
+    bodies_of,
+    body_spot,
+    edge_spot,
     elements,
-    heads,
-    known_lines,
-    known_views,
+    extent_of,
+    locate,
     merged_axes,
     read_sum,
     share,
-    tile_at,
 )
-from .summaries import N_NUMBERS, combine, log1p, merge, summarise
+from .summaries import N_NUMBERS, combine, merge, summarise
 
 # Each operation's summary, and what it does to an element first and to the summary last.
 STEPS: dict[str, tuple[str, str | None, str | None]] = {
@@ -45,31 +46,34 @@ STEPS: dict[str, tuple[str, str | None, str | None]] = {
 
 
 @triton.jit
-def summarise_tile(
-    inputs, lines, index, start, KIND: tl.constexpr, FIRST: tl.constexpr, TILE: tl.constexpr
-):
-    places, count, inside = tile_at(lines, index, start, TILE)
+def summarise_tile(x, spot, KIND: tl.constexpr, FIRST: tl.constexpr, TILE: tl.constexpr):
+    """`x` holds tensors to add up or, if FIRST is "combine", the numbers of summaries."""
     if FIRST == "combine":
-        parts = [tl.load(elements(view, lines, index, places, TILE), inside) for view in inputs]
-        summary = combine(parts, inside, KIND, TILE.axis)
+        parts = [tl.load(elements(one, spot, TILE), spot.inside) for one in x]
+        summary = combine(parts, spot.inside, KIND, TILE.axis)
     else:
-        values = read_sum(inputs, lines, index, places, inside, TILE)
+        values = read_sum(x, spot, TILE)
         if FIRST == "abs":
             values = tl.abs(values)
         elif FIRST == "square":
             values *= values
-        summary = summarise(values, inside, count, KIND, TILE.axis)
+        summary = summarise(values, spot.inside, spot.count, KIND, TILE.axis)
     return summary
 
 
 @triton.jit
 def summarise_part(
-    inputs, lines, index, start, end, KIND: tl.constexpr, FIRST: tl.constexpr, TILE: tl.constexpr
+    x, body, extent, first, end, KIND: tl.constexpr, FIRST: tl.constexpr, TILE: tl.constexpr
 ):
-    """`inputs` are tensors to add up or, if FIRST is "combine", the numbers of summaries."""
-    summary = summarise_tile(inputs, lines, index, start, KIND, FIRST, TILE)
-    for at in range(start + TILE.length, end, TILE.length):
-        summary = merge(summary, summarise_tile(inputs, lines, index, at, KIND, FIRST, TILE), KIND)
+    """Of a range of tiles. The edges go with the first tile."""
+    if TILE.peel > 0:  # Read later, they would make the compiler lay out the large tile like them.
+        edges = summarise_tile(x, edge_spot(extent, first, TILE), KIND, FIRST, TILE)
+    summary = summarise_tile(body, body_spot(extent, first, TILE), KIND, FIRST, TILE)
+    if TILE.peel > 0:
+        summary = merge(summary, edges, KIND)
+    for tile in tl.range(first + 1, end, num_stages=TILE.stages):
+        more = summarise_tile(body, body_spot(extent, tile, TILE), KIND, FIRST, TILE)
+        summary = merge(summary, more, KIND)
     return summary
 
 
@@ -84,9 +88,11 @@ def reduce_kernel(
     LAST: tl.constexpr,
     TILE: tl.constexpr,
 ):
-    lines, inputs, outs = known_lines(lines), known_views(inputs), known_views(outs)
-    index, part, start, end = share(lines, TILE)
-    results = summarise_part(inputs, lines, index, start, end, KIND, FIRST, TILE)
+    index, exists, part, first, end = share(lines, TILE)
+    x, out = locate(inputs, lines, index, TILE), locate(outs, lines, index, TILE)
+    extent = extent_of(x, lines, exists, TILE)
+    body = bodies_of(x, inputs, extent, TILE)
+    results = summarise_part(x, body, extent, first, end, KIND, FIRST, TILE)
     if LAST == "sqrt":
         results = (tl.sqrt_rn(results[0]),)
     elif LAST == "log":
@@ -94,10 +100,10 @@ def reduce_kernel(
     elif LAST == "divide":
         results = (results[0] / count,)
     elif LAST == "log_sum_exp":
-        results = (results[0] + log1p(results[1]),)
-    for each in tl.static_range(len(outs)):
-        at = heads(outs[each], lines, index) + part * outs[each].step
-        tl.store(at, results[each], index < lines.n_lines)
+        results = (results[0] + tl.log(1 + results[1]),)
+    for each in tl.static_range(len(out)):
+        pointers, step = out[each]
+        tl.store(pointers + part.to(tl.int64) * step, results[each], exists)
 
 
 def reduce(gpu: Launcher, x: Tensor, op: str, outs: Sequence[Tensor]) -> None:
@@ -121,7 +127,7 @@ def reduce_into(
 ) -> None:
     """Reduce the last axes of `inputs`: those that `outs` lack."""
     x, kept = inputs[0], outs[0].shape
-    tile, n_parts = tiles.for_reduction(gpu.target, x)
+    tile, n_parts = tiles.for_reduction(gpu.target, x, combining=first == "combine")
 
     def launch(results: Sequence[Tensor], last: str | None) -> None:
         grid, lines, views = arrange(tile, n_parts, inputs, results)
@@ -135,7 +141,9 @@ def reduce_into(
         launch([out.unsqueeze(-1) for out in outs], last)
         return
     # The kept axes are the densest, so that a program's lines are stored side by side.
-    parts = [x.new_empty((*remaining, *kept), dtype=torch.float32) for _ in range(N_NUMBERS[kind])]
+    parts = [
+        x.new_empty((*remaining, *kept), dtype=torch.float32) for _ in range(N_NUMBERS.get(kind, 1))
+    ]
     front, back = list(range(len(remaining))), list(range(-len(remaining), 0))
     launch([part.movedim(front, back) for part in parts], None)
     parts = [part.flatten(0, front[-1]).movedim(0, -1) for part in parts]

@@ -1,9 +1,10 @@
 """What an operation needs to know of a line: a few float32 numbers that combine in any order.
 
-The kinds "sum", "prod", "min", "max" and "min_max" are what they say. The other two are:
+The kinds "sum", "prod", "min", "max" and "min_max" are what they say. The others are:
 
-- "exp": the peak, and the sum of exp(x - peak) without the peak's own 1, which would swamp it.
 - "moments": the count, a pivot near the mean, and the sums of x - pivot and of its square.
+- "exp": the peak, and the sum of exp(x - peak) less the peak's own 1.
+- "exact_exp": the same, but the 1 is never added, so that it cannot round a tiny sum away.
 """
 
 import triton
@@ -12,17 +13,20 @@ import triton.language as tl
 from ...fused.common import NEVER, centre, exp_from_peak
 
 KEEP_NAN = tl.constexpr(tl.PropagateNan.ALL)
-N_NUMBERS = {"sum": 1, "prod": 1, "min": 1, "max": 1, "min_max": 2, "exp": 2, "moments": 4}
+N_NUMBERS = {"min_max": 2, "moments": 4, "exp": 2, "exact_exp": 2}  # where it is not 1
 
 
 @triton.jit
 def summarise(values, inside, count, KIND: tl.constexpr, AXIS: tl.constexpr):
     """The summary of the `count` values of each line that are inside."""
     if KIND == "moments":
-        pivot, distances = centre(tl.where(inside, values, 0.0), inside, count, AXIS)
+        pivot, distances = centre(tl.where(inside, values, 0.0), inside, tl.maximum(count, 1), AXIS)
         counts = tl.zeros_like(pivot) + count
         summary = (counts, pivot, tl.sum(distances, AXIS), tl.sum(distances * distances, AXIS))
     elif KIND == "exp":
+        peak, terms = exp_from_peak(tl.where(inside, values, NEVER), AXIS)
+        summary = (peak, tl.sum(terms, AXIS) - 1)
+    elif KIND == "exact_exp":
         summary = combine((values, tl.zeros_like(values)), inside, KIND, AXIS)
     else:
         summary = combine((values, values), inside, KIND, AXIS)
@@ -42,7 +46,7 @@ def combine(parts, inside, KIND: tl.constexpr, AXIS: tl.constexpr):
         summary = (greatest(parts[0], inside, AXIS),)
     elif KIND == "min_max":
         summary = (-greatest(-parts[0], inside, AXIS), greatest(parts[1], inside, AXIS))
-    elif KIND == "exp":
+    elif KIND == "exp" or KIND == "exact_exp":
         peaks, rests = tl.where(inside, parts[0], NEVER), tl.where(inside, parts[1], 0.0)
         peak, terms = exp_from_peak(peaks, AXIS)
         on_top = peaks == tl.expand_dims(peak, AXIS)
@@ -51,7 +55,7 @@ def combine(parts, inside, KIND: tl.constexpr, AXIS: tl.constexpr):
     else:
         counts, pivots, totals, squares = [tl.where(inside, part, 0.0) for part in parts]
         count = tl.sum(counts, AXIS)
-        pivot = tl.sum(counts * pivots + totals, AXIS) / count
+        pivot = tl.sum(counts * pivots + totals, AXIS) / tl.maximum(count, 1)
         totals, squares = shifted(counts, pivots - tl.expand_dims(pivot, AXIS), totals, squares)
         summary = (count, pivot, tl.sum(totals, AXIS), tl.sum(squares, AXIS))
     return summary
@@ -70,7 +74,7 @@ def merge(a, b, KIND: tl.constexpr):
         summary = (tl.maximum(a[0], b[0], KEEP_NAN),)
     elif KIND == "min_max":
         summary = (tl.minimum(a[0], b[0], KEEP_NAN), tl.maximum(a[1], b[1], KEEP_NAN))
-    elif KIND == "exp":
+    elif KIND == "exp" or KIND == "exact_exp":
         fade = tl.where(a[0] == b[0], 1.0, tl.exp(-tl.abs(a[0] - b[0])))
         rest = tl.where(a[0] > b[0], a[1] + (1 + b[1]) * fade, b[1] + (1 + a[1]) * fade)
         summary = (tl.maximum(a[0], b[0]), rest)

@@ -1,12 +1,15 @@
 """The tile for each kernel, by rule. The figures come from sweeps on an H100."""
 
-from math import prod
+from math import inf, prod
 from typing import NamedTuple
 
 from torch import Tensor
 from triton import cdiv, next_power_of_2
 
 from ...fused.target import Target
+
+VECTOR_BYTES = 16
+SHORTEST_PEELED = 32  # elements
 
 
 class LineTile(NamedTuple):
@@ -15,6 +18,14 @@ class LineTile(NamedTuple):
     axis: int  # of the tile, along which its lines run. The denser way in memory is axis 1
     warps: int
     ragged: bool  # the lines lie side by side, in runs with no alignment
+    peel: int  # the elements in a vector if lines are peeled, and else 0
+    registers: int | None
+    stages: int
+    evict: str
+
+    def count(self, length: int) -> int:
+        """The tiles along a line. Even an empty one has a tile."""
+        return max(cdiv(_body(length, self.peel), self.length), 1)
 
 
 class Budget(NamedTuple):
@@ -23,71 +34,82 @@ class Budget(NamedTuple):
     warps: int
     per_thread: int  # elements
     run: int = 1  # bytes across lines that lie side by side in memory
+    stages: int = 1
+    evict: str = ""
 
 
 # For lines that are dense in memory, and for lines that lie side by side.
 ELEMENTWISE = Budget(4, 16), Budget(4, 32, run=128)
 REDUCING = Budget(4, 64), Budget(4, 64, run=128)
+COMBINING = Budget(16, 8), Budget(16, 8, run=64)
 ONE_READ = Budget(1, 32), Budget(4, 32, run=64)
-TWO_READS = Budget(16, 32), Budget(8, 32, run=128)
+TWO_READS = Budget(16, 16, evict="evict_first"), Budget(8, 32, run=128)
 
 MAX_WARPS = 16
-MAX_TILE = 32768  # elements: half of a multiprocessor's registers
+MAX_TILE = 16384  # elements
 PROGRAMS_PER_MULTIPROCESSOR = 32  # over a whole launch, so that the last ones end together
 
 
 def for_elementwise(x: Tensor) -> tuple[LineTile, int]:
     """Like the next two, this gives the tile and the number of parts that a line is cut into."""
     tile = _line_tile(x, ELEMENTWISE)
-    return tile, _n_tiles(x, tile)
+    return tile, tile.count(x.shape[-1])
 
 
-def for_reduction(target: Target, x: Tensor) -> tuple[LineTile, int]:
-    tile = _line_tile(x, REDUCING)
-    return tile, _n_parts(target, x, tile)
+def for_reduction(target: Target, x: Tensor, combining: bool) -> tuple[LineTile, int]:
+    """There are enough parts to fill the GPU, and each has a tile."""
+    tile = _line_tile(x, COMBINING if combining else REDUCING)
+    wanted = cdiv(PROGRAMS_PER_MULTIPROCESSOR * target.multiprocessors, _n_groups(x, tile))
+    n_tiles = tile.count(x.shape[-1])
+    return tile, cdiv(n_tiles, cdiv(n_tiles, wanted))
 
 
-def for_normalising(target: Target, x: Tensor) -> tuple[LineTile, int]:
+def for_normalising(target: Target, x: Tensor, n_inputs: int) -> tuple[LineTile, int]:
     tile = _line_tile(x, ONE_READ, whole=True)
     if tile.lines * tile.length <= MAX_TILE:
         return tile, 1
     tile = _line_tile(x, TWO_READS)
     if _n_groups(x, tile) >= 2 * target.multiprocessors:
-        return tile, 1
+        stage = n_inputs * tile.lines * tile.length * x.element_size()
+        room = (target.shared_memory // 2 - 2048) // stage  # for two programs, and their reductions
+        return tile._replace(stages=min(tile.stages, 1 + room)), 1
     return for_elementwise(x)
 
 
 def _line_tile(x: Tensor, budgets: tuple[Budget, Budget], whole: bool = False) -> LineTile:
-    gaps = [stride if stride and size > 1 else None for size, stride in _axes(x)]
-    side_by_side = any(gap and (gaps[-1] is None or gap < gaps[-1]) for gap in gaps[:-1])
+    *leading, length = x.shape
+    step = x.stride(-1)
+    strides = [stride for size, stride in zip(leading, x.stride(), strict=False) if size > 1]
+    # A line that repeats one element has no way through memory of its own.
+    side_by_side = any(0 < stride < (step if step and length > 1 else inf) for stride in strides)
+    aligned = x.data_ptr() % VECTOR_BYTES == 0 and all(n % 4 == 0 for n in (length, *strides))
+    peeled = step == 1 and length >= SHORTEST_PEELED and not aligned
+    peel = VECTOR_BYTES // x.element_size() if peeled else 0
+
     budget = budgets[side_by_side]
     area = 32 * budget.warps * budget.per_thread
-    all_lines, length = _fit(prod(x.shape[:-1])), _fit(x.shape[-1])
+    all_lines, length = _fit(prod(leading)), _fit(_body(length, peel))
     lines = min(all_lines, cdiv(budget.run, x.element_size()))
     if not whole:
         length = min(length, area // lines)
     lines = min(all_lines, max(lines, area // length))
     warps = min(cdiv(lines * length, 32 * budget.per_thread), MAX_WARPS)
-    ragged = side_by_side and x.stride(-1) % 4 != 0
-    return LineTile(lines, length, 0 if side_by_side else 1, warps, ragged)
+    # Two programs must fit on a multiprocessor, so that one loads while the other computes.
+    registers = 64 if warps >= 16 and lines * length <= 1024 * warps and not side_by_side else None
+    ragged = side_by_side and step % 4 != 0
+    axis = 0 if side_by_side else 1
+    return LineTile(
+        lines, length, axis, warps, ragged, peel, registers, budget.stages, budget.evict
+    )
 
 
-def _axes(x: Tensor) -> list[tuple[int, int]]:
-    return list(zip(x.shape, x.stride(), strict=True))
+def _body(length: int, peel: int) -> int:
+    """The most that is left of a line once it is peeled."""
+    return length - length % peel if peel else length
 
 
 def _n_groups(x: Tensor, tile: LineTile) -> int:
     return max(cdiv(prod(x.shape[:-1]), tile.lines), 1)
-
-
-def _n_tiles(x: Tensor, tile: LineTile) -> int:
-    return max(cdiv(x.shape[-1], tile.length), 1)
-
-
-def _n_parts(target: Target, x: Tensor, tile: LineTile) -> int:
-    """Enough to fill the GPU, and none of them empty."""
-    wanted = cdiv(PROGRAMS_PER_MULTIPROCESSOR * target.multiprocessors, _n_groups(x, tile))
-    return cdiv(_n_tiles(x, tile), cdiv(_n_tiles(x, tile), wanted))
 
 
 def _fit(size: int) -> int:
