@@ -108,7 +108,7 @@ class Options:
 
     initial_prompt: Prompt | None = None
     carry_initial_prompt: bool = False
-    condition_on_previous_text: bool = False  # True by default in sequential mode
+    condition_on_previous_text: bool | None = None  # None: only for a doubtful window
     prefix: Prompt | None = None
     hotwords: str = ""
 

@@ -12,6 +12,7 @@ import torch
 import whisper_gpu
 from whisper_gpu.api import Model
 from whisper_gpu.audio import mel
+from whisper_gpu.audio.vad import Silero
 from whisper_gpu_kernels import support
 from whisper_gpu_kernels.support import why_no_kernels
 
@@ -69,6 +70,18 @@ def test_the_batch_shrinks_until_it_fits(model, clips, expected, monkeypatch, ca
     assert texts(model, clips) == expected
     assert failures
     assert caplog.text.count("ran out of memory") == 1
+
+
+def test_work_outside_a_window_gets_a_second_try(model, clips, expected, monkeypatch):
+    failures = run_out_of_memory(monkeypatch, Silero, "features", lambda failures: not failures)
+    assert texts(model, clips[:1]) == expected[:1]
+    assert failures
+
+
+def test_int8_on_a_cpu_is_kept_when_fp16_is_false(tiny_checkpoint, samples):
+    with Model(tiny_checkpoint, torch.device("cpu"), "int8") as model:
+        assert "young man" in model.transcribe(samples[1].path, fp16=False, language="en").text
+        assert list(model._engines) == ["int8"]
 
 
 def test_a_window_that_cannot_fit_says_what_it_needs(model, clips, expected, monkeypatch):

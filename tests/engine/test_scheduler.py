@@ -54,6 +54,29 @@ def test_lower_priorities_go_first_and_ties_in_order():
     assert scheduler.admit_slots() + scheduler.admit_slots() == [slots[i] for i in (1, 3, 0, 2)]
 
 
+def test_a_stream_of_urgent_windows_does_not_starve_another():
+    scheduler, patient = Scheduler(budget(max_windows=1)), slot(priority=1)
+    scheduler.queue_slot(patient)
+    served = []
+    for _ in range(8):
+        scheduler.queue_slot(slot())
+        served += scheduler.admit_slots()
+        scheduler.release_slot(served[-1])
+    assert 0 < served.index(patient) <= 4
+
+
+def test_the_batch_grows_back_after_an_eviction():
+    scheduler, only, limits = Scheduler(budget(max_windows=8)), slot(), []
+    scheduler.queue_slot(only)
+    scheduler.admit_slots()
+    scheduler.evict()
+    for _ in range(5):
+        limits.append(scheduler.max_windows)
+        scheduler.release_slot(*scheduler.admit_slots())
+        scheduler.queue_slot(slot())
+    assert limits == [1, 2, 4, 8, 8]
+
+
 def test_a_retry_gets_rows_before_a_new_window_gets_a_slot():
     scheduler, first, second = Scheduler(budget()), slot(), slot()
     scheduler.queue_slot(first)

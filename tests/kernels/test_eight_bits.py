@@ -70,16 +70,19 @@ def test_a_layer_that_adds_into_the_residual(fused, randn, form, rows, tolerance
 def test_a_layer_rounds_its_output_for_a_bounded_one(fused, randn, rows):
     if fused.target.capability < 89:
         pytest.skip("this GPU has no float8")
-    x, (weight, bias), last_bias = randn(rows, 384), after_norm(randn, 384, 3072), randn(512)
+    x, (weight, bias), last_bias = randn(rows, 384), after_norm(randn, 384, 5120), randn(512)
+    bias[:3] = 100  # outliers, beside which a sum of low precision would lose the other terms
     first = quantize(weight, ROWS, balance(weight).half())
-    second = quantize(randn(512, 3072) / 32, BOUNDED, bounding_scales(weight, bias))
+    second = quantize(randn(512, 5120) / 32, BOUNDED, bounding_scales(weight, bias))
 
     def both(ops, x):
         hidden = ops.linear(x, first, bias.to(x.dtype), normalize=True, gelu=True, feeds=second)
         assert hidden.dtype == FLOAT8
         return ops.linear(hidden, second, last_bias.to(x.dtype))
 
-    assert error(both(fused, x), both(reference, x.float())) < 1e-2
+    actual, expected = both(fused, x), both(reference, x.float())
+    assert error(actual, expected) < 1e-2
+    assert error(actual - expected.mean(dim=0), expected - expected.mean(dim=0)) < 3e-2
 
 
 @pytest.mark.parametrize("tile", tiles.ONE_WAVE_WIDENED)

@@ -133,9 +133,12 @@ def test_a_word_does_not_keep_a_hesitation_but_a_number_may_be_long():
     assert [word.start for word in words] == pytest.approx([1.3, 2])
 
 
-@pytest.mark.parametrize(("logprob", "is_heard_again"), [(-0.1, False), (-0.5, True)])
+@pytest.mark.parametrize(
+    ("logprob", "condition", "is_heard_again"),
+    [(-0.1, None, False), (-0.5, None, True), (-0.5, False, False)],
+)
 def test_doubtful_text_is_decoded_again_after_the_window_before(
-    tiny_checkpoint, logprob, is_heard_again
+    tiny_checkpoint, logprob, condition, is_heard_again
 ):
     def decode(window, search):
         has_history = search.prompt[0] == tiny_checkpoint.tokenizer.sot_prev
@@ -145,7 +148,12 @@ def test_doubtful_text_is_decoded_again_after_the_window_before(
 
     engine = ScriptedEngine(tiny_checkpoint, decode, align=evenly(0, 7))
     audio = np.concatenate([clip(1), np.zeros(48000, np.float32)] * 3)
-    text = engine.transcribe(audio, language="en", vad_parameters={"max_speech_duration_s": 8}).text
+    text = engine.transcribe(
+        audio,
+        language="en",
+        vad_parameters={"max_speech_duration_s": 8},
+        condition_on_previous_text=condition,
+    ).text
     later = "Again" if is_heard_again else "Once"
     assert text.replace(TEXT, "") == f" Once 0. {later} 1. {later} 2."
     histories = [engine.tokenizer.decode(search.prompt[1:-4]) for search in engine.searches]

@@ -63,6 +63,8 @@ def choose_compute_type(compute_type: str | None, device: torch.device) -> Compu
         raise OptionError(f"compute_type cannot be {compute_type!r}: give {', '.join(known)}")
     if device.type == "cpu" and compute_type == "float16":
         raise OptionError("compute_type float16 needs a GPU: use float32 or int8 on a CPU")
+    if device.type == "cpu" and compute_type == "int8" and not torch.backends.mkldnn.is_available():
+        raise OptionError("compute_type int8 needs oneDNN, which this torch lacks: use float32")
     return cast(ComputeType, compute_type)
 
 

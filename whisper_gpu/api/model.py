@@ -196,7 +196,7 @@ class Model:
             sample_rate: Of the audio that will be fed, in Hz.
             channels: Of that audio. They are mixed.
             interval: Seconds between updates, while the machine keeps up.
-            options: Those of `transcribe`, but `beam_size` is 1 by default.
+            options: Those of `transcribe`.
         """
         checked, inbox = live_options(**options), Inbox(sample_rate, channels)
         self._warn_if_untrained(checked.task)
@@ -267,6 +267,9 @@ class Model:
     def _engine(self, fp16: bool | None = None) -> Engine:
         """The engine for a precision. Any but the model's own is loaded when first needed."""
         compute_type = hardware.compute_type_for(fp16, self.device) or self.compute_type
+        precision = Precision.of(compute_type, self.device)
+        if precision.dtype == Precision.of(self.compute_type, self.device).dtype:
+            compute_type = self.compute_type  # as when an int8 model on a CPU is given fp16=False
         with self._lock:
             self._check_open()
             if compute_type not in self._engines:
@@ -275,7 +278,6 @@ class Model:
                         f"fp16={fp16} needs a second copy of the model, outside max_memory: "
                         f"give compute_type={compute_type!r} to load_model instead"
                     )
-                precision = Precision.of(compute_type, self.device)
                 self._engines[compute_type] = Engine(
                     self._checkpoint, self.device, precision, self._batch_size, self._max_memory
                 )

@@ -88,17 +88,14 @@ class Batcher:
                     raise
             self._recover()  # out here, the error no longer holds the failed pass's tensors
 
-    def shrink(self) -> bool:
-        """Drop all that is on the device, to do it again in a smaller batch; False if nothing was.
+    def shrink(self) -> None:
+        """Drop all that is on the device, to do it again in a smaller batch.
 
         A window can be encoded again and a search repeats itself, so callers notice only a delay.
         """
-        slots = self._scheduler.open_slots()
-        if not slots:
-            return False
-        self._scheduler.evict()
-        for slot in slots:
+        for slot in self._scheduler.open_slots():
             slot.cross_cache = None
+        self._scheduler.evict()
         for held in (self._admitted, self._running, self._looks):
             held.clear()
         self._runner.forget_batch()
@@ -109,14 +106,20 @@ class Batcher:
         message = "the GPU ran out of memory: going on with batches of at most %d"
         logging.getLogger("whisper_gpu").log(level, message, self._scheduler.max_windows)
         self._has_warned = True
-        return True
 
     def _recover(self) -> None:
-        slots, was_smallest = self._scheduler.open_slots(), self._scheduler.max_windows == 1
+        slots = self._scheduler.open_slots()
         self.shrink()
-        for slot in slots if was_smallest else ():
-            for request in (slot, *self._scheduler.jobs_of(slot)):
+        if len(slots) == 1:
+            slots[0].failures_alone += 1
+            for request in self._waiting_on(slots) if slots[0].failures_alone > 1 else ():
                 request.fail(out_of_memory(self._budget))
+
+    def _waiting_on(self, slots: Iterable[Slot]) -> Iterator[Request]:
+        """An evicted window has had its reply, and its caller waits for a job instead."""
+        for slot in slots:
+            yield slot
+            yield from self._scheduler.jobs_of(slot)
 
     async def _advance(self) -> None:
         self._admitted += self._scheduler.admit_jobs()
@@ -131,10 +134,10 @@ class Batcher:
     def _encode(self, slots: list[Slot]) -> None:
         mels = {}
         for slot in (slot for slot in slots if not slot.reply.cancelled()):
-            with _failing([slot]):
+            with _failing(self._waiting_on([slot])):
                 mels[slot] = slot.mel()
         if mels:
-            with _failing(mels):
+            with _failing(self._waiting_on(mels)):
                 for slot, cache in zip(mels, self._runner.encode(list(mels.values())), strict=True):
                     slot.cross_cache = cache
                     slot.answer(None)

@@ -102,14 +102,14 @@ class Engine:
 
     def with_memory(self, work: Callable[[], T]) -> T:
         """Do device work outside a window. If memory runs out, windows give way to it."""
-        while True:
+        for _ in range(2):
             try:
                 return work()
             except RuntimeError as error:
                 if not is_out_of_memory(error):
                     raise
-            if not self._batcher.shrink():
-                raise out_of_memory(self._budget)
+            self._batcher.shrink()
+        raise out_of_memory(self._budget)
 
     def close(self) -> None:
         """Cancel whatever is running, and return the memory."""

@@ -34,6 +34,8 @@ class Slot(Request):
     mel: Callable[[], Tensor]
     max_width: int
     priority: int
+    turn: int = 0  # its place in the queues, from its arrival and its priority
+    failures_alone: int = 0  # times that memory ran out with no other window open
     cross_cache: Tensor | None = None
 
 

@@ -2,6 +2,7 @@
 
 import bisect
 import heapq
+import itertools
 
 from ..errors import DeviceError
 from .budget import Budget
@@ -9,11 +10,13 @@ from .requests import Job, Slot
 
 SLOW_START_GROWTH = 3  # more open windows for each search that has ended
 REGROWTH = 1 / 32  # likewise, after memory has run out
+HANDICAP = 4  # batches of later arrivals that may pass for each step of priority, so none starves
 
 
 class Scheduler:
     def __init__(self, budget: Budget) -> None:
         self._budget = budget
+        self._arrivals = itertools.count()
         self._waiting_slots: list[Slot] = []
         self._waiting_jobs: list[Job] = []
         self._slots: dict[Slot, None] = {}  # in the order of admission, as are the jobs
@@ -35,10 +38,11 @@ class Scheduler:
                 f"a search {slot.max_width} wide needs {needed / 1e9:.1f} GB beside the model and "
                 f"{self._budget.cache_bytes / 1e9:.1f} GB is available; lower beam_size and best_of"
             )
-        bisect.insort(self._waiting_slots, slot, key=lambda each: each.priority)
+        slot.turn = next(self._arrivals) + slot.priority * HANDICAP * self._budget.max_windows
+        bisect.insort(self._waiting_slots, slot, key=lambda each: each.turn)
 
     def queue_job(self, job: Job) -> None:
-        bisect.insort(self._waiting_jobs, job, key=lambda each: each.slot.priority)
+        bisect.insort(self._waiting_jobs, job, key=lambda each: each.slot.turn)
 
     def admit_slots(self) -> list[Slot]:
         """Windows for one encoder pass. Those already open get their rows first."""
@@ -80,7 +84,7 @@ class Scheduler:
             self.release_job(job)
             self.queue_job(job)
         self._slots.clear()
-        self._waiting_slots = sorted(slots + self._waiting_slots, key=lambda each: each.priority)
+        self._waiting_slots = sorted(slots + self._waiting_slots, key=lambda each: each.turn)
         self._free_bytes = self._budget.cache_bytes
         self._ceiling = max(1, min(len(slots), self._ceiling) // 2)
 
@@ -95,18 +99,22 @@ class Scheduler:
             self._waiting_slots.remove(slot)
         if not (self._slots or self._waiting_slots):
             self._searches_done = 0
+            self._raise_ceiling(self._ceiling)
 
     def release_job(self, job: Job) -> None:
         if job in self._jobs:
             del self._jobs[job]
             if job.positions and job.reply.done():
                 self._searches_done += 1
-                self._ceiling = min(self._ceiling + REGROWTH, self._budget.max_windows)
+                self._raise_ceiling(REGROWTH)
             self._free_bytes += self._job_bytes(job)
             for row in job.rows:
                 heapq.heappush(self._free_rows, row)
         elif job in self._waiting_jobs:
             self._waiting_jobs.remove(job)
+
+    def _raise_ceiling(self, windows: float) -> None:
+        self._ceiling = min(self._ceiling + windows, self._budget.max_windows)
 
     def _ready_jobs(self) -> list[Job]:
         """Those of an evicted window wait until it has been encoded again."""

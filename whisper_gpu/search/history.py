@@ -87,4 +87,4 @@ class History:
         length, alpha = candidate.position - self._prompt_end, self._search.length_penalty
         if alpha is not None:
             return float(candidate.score / ((5 + length) / 6) ** alpha)
-        return candidate.score / length if length else -math.inf
+        return candidate.score / max(length, 1)  # after given text, saying no more can be right

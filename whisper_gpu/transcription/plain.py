@@ -72,7 +72,8 @@ class PlainReader:
         if not attempt:
             return None
         is_doubtful = attempt.hypothesis.avg_logprob < _DOUBTFUL
-        if is_doubtful and (history := await link.history()):
+        may_look_back = self._options.condition_on_previous_text is not False
+        if is_doubtful and may_look_back and (history := await link.history()):
             attempt = await self._hear(window, excerpt, language, history) or attempt
             text = text_tokens(tokenizer, attempt.hypothesis.tokens)
         sot_sequence = tokenizer.sot_sequence(language, self._options.task)

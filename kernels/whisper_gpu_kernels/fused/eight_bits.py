@@ -44,8 +44,9 @@ def widen_pairs(pairs):
         even, odd = pairs.to(tl.int8) / 128, (pairs >> 8) / 128
         return even.to(tl.float16), odd.to(tl.float16)
     else:
-        halves: tl.constexpr = (tl.float16, tl.float16)
-        even, odd = tl.inline_asm_elementwise(EVEN_AND_ODD, "=r,=r,r", [pairs], halves, True, 2)
+        even, odd = tl.inline_asm_elementwise(
+            EVEN_AND_ODD, "=r,=r,r", [pairs], (tl.float16, tl.float16), True, 2
+        )
         return even - 9.0, odd - 9.0
 
 
