@@ -33,8 +33,8 @@ _FINISHING_SIGNALS = [
 ]
 
 _EPILOG = """\
-Ctrl-C ends the captions and writes the files. beam_size is 1 by default, and options that have
-no meaning for live audio are refused.
+Ctrl-C ends the captions and writes the files. Options that have no meaning for live audio are
+refused.
 
 examples:
   whisper-gpu listen --language en

@@ -4,6 +4,7 @@ import asyncio
 import gc
 import json
 
+import numpy as np
 import pytest
 
 from tests.transcription.material import assert_in_order, clip, join, silence, words
@@ -25,8 +26,15 @@ def test_real_speech_gets_its_offline_text_while_it_is_spoken(tiny_model):
     assert_in_order(live)
     ends = [[w.end for s in each.segments for w in s.words] for each in (live, offline)]
     assert ends[0] == pytest.approx(ends[1], abs=0.25)
-    assert updates[0].provisional[0].word == " He"
+    assert words(updates[0].provisional[0].word) == ["he"]
     assert any(update.final and update.provisional for update in updates)
+
+
+def test_a_short_sound_after_a_sentence_adds_no_word(tiny_model):
+    engine, captioner = tiny_model._engine(), Captioner(tiny_model._engine(), live_options())
+    sound = clip(1)[19200:21600][::-1] * np.hanning(2400).astype(np.float32)
+    assert engine.submit(captioner.hear(join(2, silence(2))[: 140 * 512])).result().segments
+    assert engine.submit(captioner.hear(join(sound, silence(1.5)), last=True)).result() is None
 
 
 def test_streams_side_by_side_in_asyncio(tiny_model):

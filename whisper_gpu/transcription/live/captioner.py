@@ -42,8 +42,7 @@ def live_options(**arguments: Unpack[OptionArguments]) -> Options:
     """Check a caller's arguments, refusing those that have no meaning for a live stream."""
     if arguments.get("condition_on_previous_text"):  # parsing it would announce a change of mode
         raise _unsuitable("condition_on_previous_text")
-    greedy: OptionArguments = {"beam_size": 1}
-    options = Options.parse(**(greedy | arguments))
+    options = Options.parse(**arguments)
     for name in (
         "mode",
         "audio_track",
