@@ -9,7 +9,7 @@ from triton import cdiv, next_power_of_2
 from ...fused.target import Target
 
 VECTOR_BYTES = 16
-SHORTEST_PEELED = 32  # elements
+SHORTEST_PEELED = 256  # elements. Under that, the edges cost more than narrow loads do
 
 
 class LineTile(NamedTuple):
@@ -40,13 +40,13 @@ class Budget(NamedTuple):
 
 # For lines that are dense in memory, and for lines that lie side by side.
 ELEMENTWISE = Budget(4, 16), Budget(4, 32, run=128)
-REDUCING = Budget(4, 64), Budget(4, 64, run=128)
+REDUCING = Budget(1, 32), Budget(1, 64, run=128)
 COMBINING = Budget(16, 8), Budget(16, 8, run=64)
 ONE_READ = Budget(1, 32), Budget(4, 32, run=64)
-TWO_READS = Budget(16, 16, evict="evict_first"), Budget(8, 32, run=128)
+TWO_READS = Budget(16, 32, evict="evict_first"), Budget(8, 32, run=128)
 
 MAX_WARPS = 16
-MAX_TILE = 16384  # elements
+MAX_TILE = 8192  # elements, for lines that are read once
 PROGRAMS_PER_MULTIPROCESSOR = 32  # over a whole launch, so that the last ones end together
 
 
@@ -130,8 +130,8 @@ class GatherTile(NamedTuple):
 
 IM2COL = GatherTile(size=512, warps=4, interleaved=True)
 COL2IM = GatherTile(size=512, warps=4, interleaved=True)
-DEPTHWISE = GatherTile(size=256, warps=4, interleaved=True, rows=8)
-DEPTHWISE_CHANNELS_LAST = GatherTile(size=512, warps=4, interleaved=False, rows=4, columns=2)
+DEPTHWISE = GatherTile(size=128, warps=4, interleaved=True, rows=8)
+DEPTHWISE_CHANNELS_LAST = GatherTile(size=512, warps=4, interleaved=False, rows=8)
 
 
 def for_depthwise(out: Tensor, channels_last: bool) -> GatherTile:
@@ -149,7 +149,7 @@ class ProductTile(NamedTuple):
 
 
 CONV = ProductTile(pixels=128, outputs=128, step=64, warps=4, stages=3)
-CONV_FLOAT32 = ProductTile(pixels=64, outputs=64, step=16, warps=4, stages=3)
+CONV_FLOAT32 = ProductTile(pixels=128, outputs=64, step=16, warps=4, stages=3)
 
 
 def for_conv(weight: Tensor) -> ProductTile:
