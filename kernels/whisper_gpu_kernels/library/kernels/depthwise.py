@@ -1,6 +1,6 @@
 """Depthwise convolution, which is bound by memory if each input is loaded few enough times.
 
-A thread computes a patch of neighbouring outputs. They share most of their inputs, and the
+A thread computes a strip of outputs, one below the other. They share most of their inputs, and the
 compiler loads each of those once.
 """
 
@@ -36,16 +36,15 @@ class Image(NamedTuple):
 
 
 @triton.jit
-def patches_of(items, OUT: tl.constexpr, CHANNELS_LAST: tl.constexpr, TILE: tl.constexpr):
-    """The image, channel, first row and first column of each patch, in the order of memory."""
+def strips_of(items, OUT: tl.constexpr, CHANNELS_LAST: tl.constexpr, TILE: tl.constexpr):
+    """The image, channel, first row and column of each strip, in the order of memory."""
     DOWN: tl.constexpr = (OUT.height + TILE.rows - 1) // TILE.rows
-    ACROSS: tl.constexpr = (OUT.width + TILE.columns - 1) // TILE.columns
     if CHANNELS_LAST:
-        channel, patch = items % OUT.channels, items // OUT.channels
+        channel, strip = items % OUT.channels, items // OUT.channels
     else:
-        channel, patch = items // (DOWN * ACROSS) % OUT.channels, items
-    image = items // (OUT.channels * DOWN * ACROSS)
-    return image, channel, patch // ACROSS % DOWN * TILE.rows, patch % ACROSS * TILE.columns
+        channel, strip = items // (DOWN * OUT.width) % OUT.channels, items
+    image = items // (OUT.channels * DOWN * OUT.width)
+    return image, channel, strip // OUT.width % DOWN * TILE.rows, strip % OUT.width
 
 
 @triton.jit
@@ -54,7 +53,7 @@ def depthwise_kernel(
     weight,
     bias,
     out,
-    n_patches,
+    n_strips,
     X: tl.constexpr,
     WEIGHT: tl.constexpr,
     OUT: tl.constexpr,
@@ -66,11 +65,11 @@ def depthwise_kernel(
     INDEX: tl.constexpr,
     TILE: tl.constexpr,
 ):
-    PATCH: tl.constexpr = TILE.rows * TILE.columns
+    ROWS: tl.constexpr = TILE.rows
     TAPS_DOWN: tl.constexpr = DOWN.taps
     items = work_items(TILE, INDEX)
-    exists = items < n_patches
-    image, channel, row, column = patches_of(items, OUT, CHANNELS_LAST, TILE)
+    exists = items < n_strips
+    image, channel, row, column = strips_of(items, OUT, CHANNELS_LAST, TILE)
     top, left = row * DOWN.stride - DOWN.before, column * ACROSS.stride - ACROSS.before
     source = channel // (OUT.channels // X.channels)
     x += image * X.image + source * X.channel + top * X.row + left * X.column
@@ -81,27 +80,25 @@ def depthwise_kernel(
     if bias is not None:
         start += tl.load(bias + channel).to(tl.float32)
     sums = ()
-    for _ in tl.static_range(PATCH):
+    for _ in tl.static_range(ROWS):
         sums += (start,)
     for across in tl.range(ACROSS.taps, loop_unroll_factor=UNROLL):
+        right = tl.cast(across, INDEX) * ACROSS.dilation
+        in_width = exists & (left >= -right) & (left < X.width - right)
         updated = ()
-        for each in tl.static_range(PATCH):
+        for each in tl.static_range(ROWS):
             total = sums[each]
-            right = each % TILE.columns * ACROSS.stride + tl.cast(across, INDEX) * ACROSS.dilation
-            in_width = exists & (left >= -right) & (left < X.width - right)
             for down in tl.static_range(TAPS_DOWN):
-                below = tl.cast(each // TILE.columns * DOWN.stride + down * DOWN.dilation, INDEX)
+                below = tl.cast(each * DOWN.stride + down * DOWN.dilation, INDEX)
                 inside = in_width & (top >= -below) & (top < X.height - below)
                 values = tl.load(x + (below * X.row + right * X.column), inside, 0.0)
                 gain = tl.load(weight + (down * WEIGHT.row + across * WEIGHT.column))
                 total += values.to(tl.float32) * gain.to(tl.float32)
             updated += (total,)
         sums = updated
-    for each in tl.static_range(PATCH):
-        below, right = tl.cast(each // TILE.columns, INDEX), each % TILE.columns
-        inside = exists & (row < OUT.height - below) & (column < OUT.width - right)
-        at = out + (below * OUT.row + right * OUT.column)
-        tl.store(at, activate(sums[each], ACTIVATION), inside)
+    for each in tl.static_range(ROWS):
+        at = out + tl.cast(each, INDEX) * OUT.row
+        tl.store(at, activate(sums[each], ACTIVATION), exists & (row < OUT.height - each))
 
 
 def depthwise_conv2d(
@@ -118,13 +115,11 @@ def depthwise_conv2d(
     x, weight = (_dense(gpu, each, channels_last) for each in (x, weight.transpose(0, 1)))
     n_images, outputs, rows, columns = out.shape
     tile = tiles.for_depthwise(out, channels_last)
-    n_patches = (
-        n_images * outputs * triton.cdiv(rows, tile.rows) * triton.cdiv(columns, tile.columns)
-    )
+    n_strips = n_images * outputs * triton.cdiv(rows, tile.rows) * columns
     gpu.launch(
         depthwise_kernel,
-        (triton.cdiv(n_patches, tile.size),),
-        *(x, weight, None if bias is None else bias.contiguous(), out, n_patches),
+        (triton.cdiv(n_strips, tile.size),),
+        *(x, weight, None if bias is None else bias.contiguous(), out, n_strips),
         X=Image.of(x),
         WEIGHT=Image.of(weight),
         OUT=Image.of(out),

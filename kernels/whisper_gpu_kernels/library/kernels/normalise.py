@@ -93,7 +93,7 @@ def normalise_kernel(
             summary = [tl.load(one[0], exists) for one in locate(summaries, lines, index, TILE)]
         # What was read last is the likeliest to be cached, and what is done with leaves first.
         EVICT: tl.constexpr = TILE.evict
-        for done in tl.range(end - first, num_stages=TILE.stages):
+        for done in range(end - first):
             spot = body_spot(extent, end - 1 - done, TILE)
             values = read_sum(x_body, spot, TILE, EVICT)
             values = rescale(values, spot, skip, summary, (weight, bias, eps), OP, TILE)
@@ -128,8 +128,7 @@ def _normalise(
     out: Tensor,
     affine: tuple[Tensor | None, Tensor | None, float | None] = (None, None, None),
 ) -> None:
-    n_inputs = len(terms) + sum(each is not None for each in affine[:2])
-    tile, n_parts = tiles.for_normalising(gpu.target, terms[0], n_inputs)
+    tile, n_parts = tiles.for_normalising(gpu.target, terms[0])
     summaries = []
     if n_parts > 1:
         shape = out.shape[:-1]

@@ -71,7 +71,7 @@ def summarise_part(
     summary = summarise_tile(body, body_spot(extent, first, TILE), KIND, FIRST, TILE)
     if TILE.peel > 0:
         summary = merge(summary, edges, KIND)
-    for tile in tl.range(first + 1, end, num_stages=TILE.stages):
+    for tile in range(first + 1, end):
         more = summarise_tile(body, body_spot(extent, tile, TILE), KIND, FIRST, TILE)
         summary = merge(summary, more, KIND)
     return summary

@@ -19,8 +19,7 @@ class LineTile(NamedTuple):
     warps: int
     ragged: bool  # the lines lie side by side, in runs with no alignment
     peel: int  # the elements in a vector if lines are peeled, and else 0
-    registers: int | None
-    stages: int
+    registers: int | None  # a limit for each thread
     evict: str
 
     def count(self, length: int) -> int:
@@ -34,8 +33,7 @@ class Budget(NamedTuple):
     warps: int
     per_thread: int  # elements
     run: int = 1  # bytes across lines that lie side by side in memory
-    stages: int = 1
-    evict: str = ""
+    evict: str = ""  # the cache policy for a second read, and for what it writes
 
 
 # For lines that are dense in memory, and for lines that lie side by side.
@@ -64,15 +62,13 @@ def for_reduction(target: Target, x: Tensor, combining: bool) -> tuple[LineTile,
     return tile, cdiv(n_tiles, cdiv(n_tiles, wanted))
 
 
-def for_normalising(target: Target, x: Tensor, n_inputs: int) -> tuple[LineTile, int]:
+def for_normalising(target: Target, x: Tensor) -> tuple[LineTile, int]:
     tile = _line_tile(x, ONE_READ, whole=True)
     if tile.lines * tile.length <= MAX_TILE:
         return tile, 1
     tile = _line_tile(x, TWO_READS)
     if _n_groups(x, tile) >= 2 * target.multiprocessors:
-        stage = n_inputs * tile.lines * tile.length * x.element_size()
-        room = (target.shared_memory // 2 - 2048) // stage  # for two programs, and their reductions
-        return tile._replace(stages=min(tile.stages, 1 + room)), 1
+        return tile, 1
     return for_elementwise(x)
 
 
@@ -98,9 +94,7 @@ def _line_tile(x: Tensor, budgets: tuple[Budget, Budget], whole: bool = False) -
     registers = 64 if warps >= 16 and lines * length <= 1024 * warps and not side_by_side else None
     ragged = side_by_side and step % 4 != 0
     axis = 0 if side_by_side else 1
-    return LineTile(
-        lines, length, axis, warps, ragged, peel, registers, budget.stages, budget.evict
-    )
+    return LineTile(lines, length, axis, warps, ragged, peel, registers, budget.evict)
 
 
 def _body(length: int, peel: int) -> int:
@@ -125,7 +119,6 @@ class GatherTile(NamedTuple):
     # then each of a warp's loads touches many cache lines. This gives threads single elements.
     interleaved: bool
     rows: int = 1  # of a depthwise convolution's outputs, that a thread computes together
-    columns: int = 1
 
 
 IM2COL = GatherTile(size=512, warps=4, interleaved=True)
@@ -135,7 +128,7 @@ DEPTHWISE_CHANNELS_LAST = GatherTile(size=512, warps=4, interleaved=False, rows=
 
 
 def for_depthwise(out: Tensor, channels_last: bool) -> GatherTile:
-    """The rows are shared evenly between patches."""
+    """The rows are shared evenly between strips."""
     tile = DEPTHWISE_CHANNELS_LAST if channels_last else DEPTHWISE
     return tile._replace(rows=cdiv(out.shape[2], cdiv(out.shape[2], tile.rows)))
 
