@@ -85,7 +85,7 @@ def test_a_layer_rounds_its_output_for_a_bounded_one(fused, randn, rows):
     assert error(actual - expected.mean(dim=0), expected - expected.mean(dim=0)) < 3e-2
 
 
-@pytest.mark.parametrize("tile", tiles.ONE_WAVE_WIDENED)
+@pytest.mark.parametrize("tile", tiles.ONE_WAVE)
 def test_every_tile_that_widens_on_ragged_edges(fused, randn, tile):
     if fused.device.type == "cuda" and not fused.target.is_hopper:
         tile = tile._replace(inputs=32, stages=2)

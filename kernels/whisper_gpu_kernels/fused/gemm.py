@@ -28,7 +28,6 @@ class GemmTile(NamedTuple):
     warps: int = 4
     resident: int = 0  # programs on each multiprocessor; 0 for a program a tile
     pieces: int = 1  # stores for a tile; narrower ones leave shared memory for one more stage
-    swapped: bool = False  # the weight is the left operand, which may stay in registers
 
 
 class Scales(NamedTuple):
@@ -104,7 +103,6 @@ def gemm_kernel(
     STEP: tl.constexpr,
     PIECES: tl.constexpr,
     RESIDENT: tl.constexpr,
-    SWAPPED: tl.constexpr,
     COPY_ENGINE: tl.constexpr,
     OVERLAP: tl.constexpr,
 ):
@@ -123,19 +121,21 @@ def gemm_kernel(
             scale = load_or(row_scales, row + tl.arange(0, ROWS)[:, None], n_rows, 1.0)
             gain = load_or(output_scales, outputs, n_outputs, 1.0)
             shift = load_or(bias, outputs, n_outputs, 0.0)
-        y = tl.zeros((OUTPUTS, ROWS) if SWAPPED else (ROWS, OUTPUTS), SUMS)
+        y = tl.zeros((ROWS, OUTPUTS), SUMS)
         for start in range(0, INPUTS, STEP):
             left, right = x.load([row, start]), weight.load([output, start])
+            # As the left operand, a widened weight would stay in registers, which is faster. But
+            # Triton 3.6 then reuses those registers while Hopper's products still read them.
             if x.dtype != weight.dtype:
                 right = widen(right)
-            y = dot(right, left.T, y) if SWAPPED else dot(left, right.T, y)
+            y = dot(left, right.T, y)
 
         finishing += tl.num_programs(0)
         row, output = corner(finishing, n_rows, n_outputs, ROWS, OUTPUTS)
         rows = row + tl.arange(0, ROWS)[:, None]
         if RESIDENT:
             scale = load_or(row_scales, rows, n_rows, 1.0)
-        pieces = split_columns((y.T if SWAPPED else y) * scale, PIECES)
+        pieces = split_columns(y * scale, PIECES)
         for index in tl.static_range(PIECES):
             first = output + index * (OUTPUTS // PIECES)
             outputs = first + tl.arange(0, OUTPUTS // PIECES)[None, :]
@@ -192,7 +192,6 @@ def gemm(
         PIECES=tile.pieces,
         COPY_ENGINE=gpu.target.has_copy_engine,
         RESIDENT=tile.resident > 0,
-        SWAPPED=tile.swapped,
         num_warps=tile.warps,
         num_stages=tile.stages,
     )

@@ -22,13 +22,6 @@ ONE_WAVE = (
     GemmTile(rows=64, outputs=128, inputs=128, stages=4),
     GemmTile(rows=128, outputs=128, inputs=64, stages=5),
 )
-ONE_WAVE_WIDENED = (  # for int8 weights and float16 inputs
-    *ONE_WAVE[:2],
-    GemmTile(rows=64, outputs=64, inputs=256, stages=4, swapped=True),
-    GemmTile(rows=128, outputs=64, inputs=128, stages=5, swapped=True),
-    GemmTile(rows=64, outputs=128, inputs=128, stages=6, warps=8, swapped=True),
-    ONE_WAVE[-1],
-)
 SIXTEEN_ROWS = GemmTile(rows=16, outputs=32, inputs=256, stages=6)
 
 # Programs stay resident when there are several waves.
@@ -84,7 +77,7 @@ def _for_batch(target: Target, rows: int, weight: Tensor, gelu: bool) -> GemmTil
         return FLOAT32
     if rows <= 16:
         return _fitted(target, SIXTEEN_ROWS)
-    for tile in ONE_WAVE_WIDENED if weight.element_size() == 1 else ONE_WAVE:
+    for tile in ONE_WAVE:
         if cdiv(rows, tile.rows) * cdiv(len(weight), tile.outputs) <= target.multiprocessors:
             return _fitted(target, tile)
     if not target.is_hopper:
@@ -112,8 +105,7 @@ def _fitted(target: Target, tile: GemmTile, result_bytes: int = 2) -> GemmTile:
     """Fewer stages, and then shorter ones, until the tile fits the card's shared memory."""
     result = tile.rows * tile.outputs * result_bytes
     room = target.shared_memory // max(tile.resident, 1) - SHARED_MEMORY_SLACK - result
-    weight_bytes = 1 if tile.swapped else 2  # unswapped, an int8 weight is widened in shared memory
-    stages = room // ((2 * tile.rows + weight_bytes * tile.outputs) * tile.inputs)
+    stages = room // (2 * (tile.rows + tile.outputs) * tile.inputs)
     if stages < 3:
         return _fitted(target, tile._replace(inputs=tile.inputs // 2), result_bytes)
     return tile._replace(stages=min(stages, tile.stages))
