@@ -84,6 +84,22 @@ def test_joined_files_that_differ_in_rate_and_layout(name):
     assert_holds(audio, A, at=seconds(A) + seconds(B))
 
 
+@pytest.mark.parametrize("rates", [(16000, 48000), (48000, 16000)], ids=str)
+def test_a_broadcast_that_changes_its_rate(rates):
+    grouped = {"max_delay": "1400000", "pes_payload_size": "20000"}  # many frames share one time
+    parts = [encode({0: join(B, MIDDLE)}, "mpegts", "aac", r, options=grouped) for r in rates]
+    audio, warnings = read(b"".join(parts))
+    assert warnings == []
+    assert_holds(audio, join(B, MIDDLE), at=seconds(B) + seconds(MIDDLE))
+
+
+@pytest.mark.parametrize("name", TIMED)
+def test_a_clock_that_starts_late_is_no_loss(name):
+    audio, warnings = read(made(name, {100: A}))
+    assert warnings == []
+    assert_holds(audio, A)
+
+
 @pytest.mark.parametrize("names", [("wav", "mp3"), ("m4a", "flac"), ("webm", "wav")], ids=str)
 def test_joined_files_of_different_formats(names):
     audio, warnings = read(b"".join(map(short, names)))
@@ -209,6 +225,13 @@ def test_the_default_track_is_taken_unless_another_is_asked_for(format, codec):
         assert (stream.warnings, len(stream.notes)) == ([], n_notes)
     with pytest.raises(AudioError, match="no audio track 2; give audio_track from 0 to 1"):
         AudioStream(data, track=2)
+
+
+@pytest.mark.parametrize(("format", "codec"), [("matroska", "flac"), ("mp4", "aac")])
+def test_a_track_that_ends_before_another_is_no_loss(format, codec):
+    with AudioStream(mux([{0: A}, {0: join(MIDDLE, B)}], format, codec), track=0) as stream:
+        assert_holds(np.concatenate(list(stream.blocks())), A)
+    assert stream.warnings == []
 
 
 def test_the_tracks_of_an_ogg_are_not_joined_files():

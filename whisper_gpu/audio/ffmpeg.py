@@ -21,6 +21,9 @@ from whisper_gpu.audio.sizes import SLACK, id3_end
 _BLOCK_SECONDS = 16
 # Formats whose length is recorded, and not guessed from the bit rate.
 _EXACT_LENGTH = frozenset({"ape", "asf", "avi", "flac", "matroska", "mov", "ogg", "tta", "wv"})
+# These record where the sound ends, on a clock that need not start at zero.
+_LENGTH_FROM_ZERO = frozenset({"asf", "matroska"})
+_TRACK_END = re.compile(r"(\d\d):(\d\d):(\d\d\.\d+)")  # Matroska's tag, DURATION
 # Bare frames with no times, where only the bytes lost to damage tell how long it lasts.
 _BARE = frozenset({"aac", "ac3", "dts", "eac3", "loas", "mp3"})
 # These name other files or addresses. With no protocol allowed, nor can any that is not listed.
@@ -58,10 +61,13 @@ class Container:
         mixer.check_rate(codec.sample_rate or SAMPLE_RATE)  # some codecs tell it only later
         self.n_channels = mixer.check_channels(max(codec.layout.nb_channels, 1))
         self.duration = container.duration / av.time_base if container.duration else None
+        start = (container.start_time or 0) / av.time_base
         self.declared = None if part.is_unfinished else self._declared_length()
+        if self.declared and self._format in _LENGTH_FROM_ZERO:
+            self.declared = max(self.declared - start, 0.0)
         self.n_unread = 0  # bytes after the last audio packet, if nothing accounts for them
         self._gave_up = False
-        start = (container.start_time or 0) / av.time_base
+        self._first_rate = codec.sample_rate
         is_bounded = self.declared and self._format not in _BARE
         self.clock = Clock(mixer, start, self.duration if is_bounded else None)
 
@@ -89,8 +95,12 @@ class Container:
             return None
         if track.duration and track.time_base:
             return float(track.duration * track.time_base)
+        if len(self._container.streams) == 1:
+            return self.duration
         # The picture, or another track, may outlast the sound.
-        return self.duration if len(self._container.streams) == 1 else None
+        if self.duration and (end := _TRACK_END.fullmatch(track.metadata.get("DURATION", ""))):
+            return min(3600 * int(end[1]) + 60 * int(end[2]) + float(end[3]), self.duration)
+        return None
 
     def blocks(self) -> Blocks:
         n_silent = 0
@@ -160,7 +170,9 @@ class Container:
             for frame in frames:
                 length = frame.samples / self._mixer.check_rate(frame.sample_rate)
                 seconds += length
-                clock.tick(None if bare else frame.time, length)
+                # Where frames share one time, FFmpeg counts on from it at the stream's first rate.
+                is_miscounted = packet.pos is None and frame.sample_rate != self._first_rate
+                clock.tick(None if bare or is_miscounted else frame.time, length)
                 yield frame
         clock.finish()
         if not seconds and self._file.size > id3_end(self._file) + 8 * SLACK:
