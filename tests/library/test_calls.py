@@ -83,6 +83,10 @@ IMAGE, FILTERS = ones(1, 2, 5, 5), ones(3, 2, 2, 2)
         (lambda: ops.layer_norm(ones(2, 3), residual=ones(3)), "residual has shape (3,)"),
         (lambda: ops.layer_norm(ones(3), eps=-1), "eps is -1"),
         (lambda: ops.softmax(ones(2, 3), 2), "dim 2 is out of range for x of shape (2, 3)"),
+        (lambda: ops.layer_norm(ones(3), None, None, ones(3)), "eps must be a number"),
+        (lambda: ops.softmax(ones(2, 3), None), "dim is None, but must be an integer"),
+        (lambda: ops.softmax(ones(2, 3), 1, torch.float32), "smooth is torch.float32"),
+        (lambda: ops.reduce(ones(2, 3), "sum", [0.5]), "axis is 0.5, but must be an integer"),
         (lambda: ops.reduce(ones(2, 3), "sum", [-3]), "axis -3 is out of range"),
         (lambda: ops.reduce(ones(2, 3), "sum", [1, -1]), "axes [1, -1] name an axis twice"),
         (lambda: ops.reduce(ones(2), "median"), "op is 'median', but must be one of 'l1'"),
@@ -105,6 +109,19 @@ def test_a_mistake_is_named(mistake, message):
     with pytest.raises((ValueError, TypeError)) as error:
         mistake()
     assert message in str(error.value)
+
+
+def test_padding_stride_and_dilation_may_be_given_in_that_order():
+    x, named = torch.randn(1, 2, 9, 8), {"padding": 1, "stride": 2, "dilation": 3}
+    columns = torch.nn.functional.unfold(x, 2, **named)
+    torch.testing.assert_close(ops.im2col(x, 2, 1, 2, 3), columns)
+    image = torch.nn.functional.fold(columns, (9, 8), 2, **named)
+    torch.testing.assert_close(ops.col2im(columns, (9, 8), 2, 1, 2, 3), image)
+
+
+def test_an_activation_may_be_given_by_position():
+    actual = ops.depthwise_conv2d(IMAGE, 2 * ones(2, 1, 2, 2), None, 1, 0, 1, "relu6")
+    assert actual.unique().tolist() == [6]
 
 
 def test_the_cpu_needs_no_triton():

@@ -58,9 +58,13 @@ def check_choice(name: str, value: object, choices: tuple[object, ...]) -> None:
 
 def checked_axis(name: str, axis: int, x: Tensor) -> int:
     """The axis, counted from the front."""
-    if not -x.dim() <= operator.index(axis) < x.dim():
-        raise ValueError(f"{name} {axis} is out of range for x of shape {tuple(x.shape)}")
-    return operator.index(axis) % x.dim()
+    try:
+        index = operator.index(axis)
+    except TypeError:
+        raise TypeError(f"{name} is {axis!r}, but must be an integer") from None
+    if not -x.dim() <= index < x.dim():
+        raise ValueError(f"{name} {index} is out of range for x of shape {tuple(x.shape)}")
+    return index % x.dim()
 
 
 @contextmanager

@@ -26,7 +26,6 @@ def conv1d(
     stride: PerAxis = 1,
     padding: Padding = 0,
     dilation: PerAxis = 1,
-    *,
     activation: Activation | None = None,
 ) -> Tensor:
     """`x` is (batch, channels, length), and `weight` is (outputs, channels, taps)."""
@@ -42,7 +41,6 @@ def conv2d(
     stride: PerAxis = 1,
     padding: Padding = 0,
     dilation: PerAxis = 1,
-    *,
     activation: Activation | None = None,
 ) -> Tensor:
     """`x` is (batch, channels, height, width), and `weight` is (outputs, channels, *kernel)."""
@@ -58,7 +56,6 @@ def depthwise_conv2d(
     stride: PerAxis = 1,
     padding: Padding = 0,
     dilation: PerAxis = 1,
-    *,
     activation: Activation | None = None,
 ) -> Tensor:
     """Filter each channel by itself. `weight` is (channels * multiplier, 1, *kernel)."""
@@ -78,10 +75,10 @@ def depthwise_conv2d(
 def im2col(
     x: Tensor,
     kernel_size: PerAxis,
-    *,
     padding: Padding = 0,
     stride: PerAxis = 1,
     dilation: PerAxis = 1,
+    *,
     bias_row: bool = False,
 ) -> Tensor:
     """The patches of `x` as columns: (batch, channels * taps, positions), like torch's `unfold`.
@@ -105,7 +102,6 @@ def col2im(
     columns: Tensor,
     output_size: PerAxis,
     kernel_size: PerAxis = 1,
-    *,
     padding: Padding = 0,
     stride: PerAxis = 1,
     dilation: PerAxis = 1,

@@ -1,6 +1,7 @@
 """The calls for tensors of any shape and strides."""
 
 from collections.abc import Iterable
+from numbers import Real
 from typing import Literal, get_args
 
 import torch
@@ -28,6 +29,8 @@ def layer_norm(
     check_tensors({"x": x}, weight=weight, bias=bias, residual=residual)
     if x.dim() == 0:
         raise ValueError("x has shape (), but needs an axis to normalise")
+    if not isinstance(eps, Real):
+        raise TypeError(f"eps must be a number, not {type(eps).__name__}")
     if not eps >= 0:
         raise ValueError(f"eps is {eps}, but must not be negative")
     n_axes = next((each.dim() for each in (weight, bias) if each is not None), 1)
@@ -46,6 +49,7 @@ def layer_norm(
 
 def softmax(x: Tensor, dim: int = -1, smooth: bool = False) -> Tensor:
     """exp(x) over its sum along `dim`. `smooth` adds 1 to that sum, as a logit of zero would."""
+    check_choice("smooth", smooth, (False, True))  # torch takes a dtype in this place
     return _softmax(x, dim, "smooth_softmax" if smooth else "softmax")
 
 
