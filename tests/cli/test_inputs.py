@@ -4,11 +4,14 @@ import os
 import tracemalloc
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from tests.audio.made import save
 from tests.cli.stand_in import put, texts
-from whisper_gpu.files import is_recording, output_stems
+from whisper_gpu.files import find_inputs, is_recording, output_stems
 from whisper_gpu_cli.main import main
+from whisper_gpu_cli.transcribe import _holds_audio
 
 pytestmark = pytest.mark.usefixtures("stand_in")
 TO_OUT = ["-o", "out", "-f", "txt"]
@@ -22,6 +25,17 @@ def test_a_folder_is_searched_and_mirrored(capsys):
     assert capsys.readouterr().err.splitlines() == [
         "in/: passed over 1 not named as audio or video: cover.jpg",
         "3 of 3 files done",
+    ]
+
+
+def test_a_recording_with_an_unknown_ending_is_found_by_its_content():
+    put({"in/notes.dat": "not audio"})
+    for name in ("call.dat", "memo.wav.bak", "voice.ogx", "picture.jpg", "talk.srt"):
+        Path("in", name).write_bytes(save(np.zeros(1600)))
+    found = find_inputs(["in"], _holds_audio)
+    assert list(found.subfolders) == ["in/call.dat", "in/memo.wav.bak", "in/voice.ogx"]
+    assert found.notes == [
+        ("in", "passed over 2 not named as audio or video: notes.dat, picture.jpg")
     ]
 
 

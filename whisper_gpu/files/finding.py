@@ -1,5 +1,6 @@
 """From files, folders and `@lists` to the recordings that they stand for."""
 
+import mimetypes
 import os
 import re
 import stat
@@ -23,6 +24,7 @@ _ENDINGS = frozenset({
     "spx", "ts", "tta", "vob", "voc", "w64", "wav", "wave", "weba", "webm", "wma", "wmv", "wtv",
     "wv",
 })  # fmt: skip
+_MEDIA_TYPES = mimetypes.MimeTypes().types_map[True]  # Python's own, not the machine's
 
 
 @dataclass
@@ -52,7 +54,7 @@ class Inputs:
 
 
 def find_inputs(words: Iterable[str], holds_audio: Callable[[str], bool]) -> Inputs:
-    """`holds_audio` judges the files in folders that have no ending to go by."""
+    """`holds_audio` judges the files in folders whose ending is missing or unknown."""
     found = Inputs()
     for word in words:
         paths = [word]
@@ -108,6 +110,12 @@ def _ending(path: str) -> str:
     return ending if ending.isalnum() and not ending.isdigit() else ""
 
 
+def _is_unknown(ending: str) -> bool:
+    """Whether only the content can tell, as for `call.dat` or `memo.m4a.bak`."""
+    kind = _MEDIA_TYPES.get(f".{ending}", "audio/")
+    return ending not in FORMATS and kind.startswith(("audio/", "video/"))
+
+
 def _search(root: str, found: Inputs, holds_audio: Callable[[str], bool]) -> None:
     n_failures, n_recordings, others = len(found.failures), 0, []
     for subfolder, entry in _walk(root, found):
@@ -115,7 +123,7 @@ def _search(root: str, found: Inputs, holds_audio: Callable[[str], bool]) -> Non
         if ending in _ENDINGS and (cause := _why_not_a_file(entry.path)):
             found.failures.append((entry.path, cause))
         elif ending in _ENDINGS or (
-            not ending and os.path.isfile(entry) and holds_audio(entry.path)
+            _is_unknown(ending) and os.path.isfile(entry) and holds_audio(entry.path)
         ):
             n_recordings += 1
             found.add(entry.path, subfolder)
