@@ -170,6 +170,14 @@ def test_a_flac_that_declares_too_few_samples():
     assert_holds(audio, A)
 
 
+@pytest.mark.parametrize("ending", ["al", "ul", "sb", "sw", "ub", "uw"])
+def test_the_rate_of_raw_samples_is_not_guessed(ending, tmp_path):
+    path = tmp_path / f"call.{ending}"
+    path.write_bytes(save(A, "RAW", "ULAW", rate=8000))
+    with pytest.raises(AudioError, match="no header to give its sample rate"):
+        load_audio(path)
+
+
 def test_an_mp4_cut_before_its_index_is_named_so():
     with pytest.raises(AudioError, match="cut short, and lacks its index"):
         load_audio(whole("m4a")[: len(whole("m4a")) // 2])

@@ -26,6 +26,8 @@ _LENGTH_FROM_ZERO = frozenset({"asf", "matroska"})
 _TRACK_END = re.compile(r"(\d\d):(\d\d):(\d\d\.\d+)")  # Matroska's tag, DURATION
 # Bare frames with no times, where only the bytes lost to damage tell how long it lasts.
 _BARE = frozenset({"aac", "ac3", "dts", "eac3", "loas", "mp3"})
+# Known only by an ending, such as .ul. FFmpeg would take any bytes for them, at 44.1 kHz.
+_RAW = frozenset({"alaw", "mulaw", "s8", "s16le", "u8", "u16le"})
 # These name other files or addresses. With no protocol allowed, nor can any that is not listed.
 _PLAYLISTS = frozenset({"concat", "dash", "hls", "imf", "rtp", "rtsp", "sap", "sdp", "vobsub"})
 _ONLY_THIS_FILE = {
@@ -56,6 +58,8 @@ class Container:
             ) from error
         self._container = resources.enter_context(container)
         self._format = container.format.name.partition(",")[0]
+        if self._format in _RAW:
+            raise mixer.error("it has no header to give its sample rate; convert it to WAV")
         self._track = self._choose_track(track)
         codec = self._track.codec_context
         mixer.check_rate(codec.sample_rate or SAMPLE_RATE)  # some codecs tell it only later
