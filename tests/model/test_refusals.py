@@ -13,6 +13,7 @@ import torch
 from safetensors.torch import save_file
 
 from tests.model.writers import write_ggml, write_pt
+from whisper_gpu import load_model
 from whisper_gpu.errors import ModelError
 from whisper_gpu.model.checkpoints import open_checkpoint, tensor_shapes
 
@@ -53,6 +54,20 @@ def test_a_truncated_file(kind, narrow, path):
         message = refusal(path)
         assert "truncated" in message, size
         assert "download or copy it again" in message
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+def test_a_download_whose_end_is_still_zeros(kind, narrow, path):
+    WRITERS[kind](narrow, path)
+    data = path.read_bytes()
+    path.write_bytes(data[: len(data) // 2].ljust(len(data), b"\0"))
+    with pytest.raises(ModelError, match=r"truncated or damaged.*download or copy it again"):
+        load_model(path, device="cpu")
+
+
+def test_dimensions_of_another_kind_are_ignored(narrow, path):
+    torch.save({"dims": [80, 1500], "model_state_dict": narrow.state_dict()}, path)
+    assert open_checkpoint(path).config.n_state == narrow.dims.n_audio_state
 
 
 def test_a_ggml_file_cut_between_two_tensors(narrow, path):

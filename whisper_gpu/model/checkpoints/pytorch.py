@@ -23,7 +23,7 @@ def read_pytorch(path: Path) -> Contents:
         for name, tensor in state.items()
         if isinstance(tensor, torch.Tensor)
     }
-    dimensions = saved.get("dims") or {}
+    dimensions = saved["dims"] if isinstance(saved.get("dims"), dict) else {}
     counts = [dimensions.get(key) for key in ("n_audio_head", "n_text_head")]
     return Contents(tensors, head_counts=list(filter(None, counts)))
 

@@ -1,5 +1,7 @@
 """From a model's folder or file to a checkpoint, through the reader of its format."""
 
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -25,17 +27,11 @@ def read_checkpoint(name: str, path: Path, download_root: CacheRoot) -> Checkpoi
     tensors = standardise(contents.tensors)
     config = derive_config(tensors, contents, name)
 
-    def read(tensor_name: str) -> torch.Tensor:
-        tensor = tensors[tensor_name].load()
-        if tensor.dtype not in (torch.float16, torch.bfloat16, torch.float32, torch.float64):
-            raise ModelError(f"{name} is quantised ({tensor.dtype}): choose its unquantised form")
-        return tensor
-
     if contents.vocabulary is None:
         tokenizer = borrow_tokenizer(config.n_vocab, folder, download_root)
     else:
         tokenizer = Tokenizer(contents.vocabulary, config.n_vocab)
-    return Checkpoint(name, config, tokenizer, read)
+    return Checkpoint(name, config, tokenizer, lambda tensor: tensors[tensor].load())
 
 
 def _read_folder(folder: Path) -> Contents:
@@ -47,6 +43,26 @@ def _read_folder(folder: Path) -> Contents:
 
 
 def _read_file(path: Path) -> Contents:
+    contents = _read_format(path)
+    tensors = {
+        name: Stored(stored.shape, partial(_load_checked, path, name, stored))
+        for name, stored in contents.tensors.items()
+    }
+    return replace(contents, tensors=tensors)
+
+
+def _load_checked(path: Path, name: str, stored: Stored) -> torch.Tensor:
+    tensor = stored.load()
+    if tensor.dtype not in (torch.float16, torch.bfloat16, torch.float32, torch.float64):
+        raise ModelError(f"{path} is quantised ({tensor.dtype}): choose its unquantised form")
+    # An interrupted download can leave a file of full length, with zeros for what never came.
+    # The first value nearly always settles it, which saves a pass over the model.
+    if name.endswith(".weight") and not (tensor.flatten()[:1].any() or tensor.any()):
+        raise formats.damaged(path, f"{name} is all zeros")
+    return tensor
+
+
+def _read_format(path: Path) -> Contents:
     match formats.recognise(path):
         case "safetensors":
             return read_safetensors(path)
