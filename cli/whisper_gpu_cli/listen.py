@@ -87,6 +87,8 @@ def run(arguments: argparse.Namespace, console: Console) -> int:
             if screen.segments:
                 files.write(STDIN, screen.transcript())
             raise
+    if not transcript.duration:  # empty files would replace an earlier run's
+        raise AudioError(f"no audio came from {source.name}: check what feeds it")
     transcript.warnings += source.warnings
     for warning in transcript.warnings:
         console.warn(warning)

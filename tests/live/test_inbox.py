@@ -57,8 +57,10 @@ def test_arrays_of_any_type_and_length_are_copied():
         (np.zeros((2, 800)), r"shape \(2, 800\) is not \(samples, 1\)"),
         (np.zeros(800, np.int64), "no known full scale"),
         ((SAMPLES / "austen-2.wav").read_bytes()[:100], "a file's header"),
+        (b"ID3\x04\0\0\0\0\0\x23", "a file's header"),
+        (b"\0\0\0\x1cftypM4A ", "a file's header"),
     ],
-    ids=["path", "nan", "shape", "type", "wav"],
+    ids=["path", "nan", "shape", "type", "wav", "mp3", "m4a"],
 )
 def test_bad_audio_is_refused_with_its_cause(pcm, cause):
     with pytest.raises(AudioError, match=cause):

@@ -107,6 +107,13 @@ def test_a_file_with_a_header_is_refused(monkeypatch, capsys):
     assert not list(Path().iterdir())
 
 
+def test_a_source_that_gives_nothing_fails_and_replaces_no_file(capsys):
+    Path("out.txt").write_text("earlier")
+    assert main(["listen", "-", *FLAGS]) == 2
+    assert "no audio came from standard input" in capsys.readouterr().err
+    assert [path.read_text() for path in Path().iterdir()] == ["earlier"]
+
+
 def test_what_is_missing_is_named(sounddevice, monkeypatch, tmp_path, capsys):
     def error(*flags):
         assert main(["listen", *flags]) == 2

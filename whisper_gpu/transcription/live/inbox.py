@@ -1,6 +1,7 @@
 """PCM from any thread, waiting as 16 kHz mono samples for the engine's."""
 
 import asyncio
+import re
 import threading
 from collections import deque
 from typing import TypeAlias
@@ -19,7 +20,9 @@ from whisper_gpu.transcription.live.bell import Bell
 Pcm: TypeAlias = bytes | bytearray | memoryview | np.ndarray | torch.Tensor
 
 _SAMPLE = np.dtype("<i2")
-_FILE_SIGNATURES = (b"RIFF", b"OggS", b"fLaC", b"FORM", b"\x1aE\xdf\xa3")  # the last is WebM's
+# WAV, Ogg, FLAC, AIFF, WebM, tagged MP3 and MP4. A bare MP3 frame starts as quiet PCM may.
+_FILE_HEADER = re.compile(rb"RIFF|OggS|fLaC|FORM|\x1aE\xdf\xa3|ID3[\x02-\x04]|....ftyp", re.DOTALL)
+_HEAD_BYTES = 8
 
 
 class Inbox:
@@ -113,8 +116,8 @@ class Inbox:
         return frames.reshape(-1, self._channels)
 
     def _unpack(self, data: bytes) -> np.ndarray:
-        self._head += data[: 4 - len(self._head)]
-        if self._head in _FILE_SIGNATURES:
+        self._head += data[: _HEAD_BYTES - len(self._head)]
+        if _FILE_HEADER.match(self._head):
             raise self._mixer.error(
                 "it starts with a file's header; give raw 16-bit PCM, as `ffmpeg -f s16le` writes"
             )
