@@ -48,7 +48,7 @@ def build_parser() -> Parser:
 
     search = Section(parser, "transcription")
     search.add("--language", str, "LANGUAGE", "for requests that name none (default: detect it)")
-    add(search, "beam_size", whole, "N", "beams for uploads; 1 is greedy")
+    add(search, "beam_size", whole, "N", "beams; 1 is greedy")
     return parser
 
 

@@ -80,6 +80,14 @@ def test_streams_are_limited_and_one_that_leaves_makes_room(serve, tiny_model, m
         assert messages(third)[-1]["type"] == "done"
 
 
+def test_a_stream_takes_the_servers_defaults(serve, tiny_model, monkeypatch):
+    given, live = {}, tiny_model.live
+    monkeypatch.setattr(tiny_model, "live", lambda **k: given.update(k) or live(**k))
+    with serve(tiny_model, beam_size=2, language="de").live() as stream:
+        stream.recv(PATIENCE)
+    assert (given["beam_size"], given["language"]) == (2, "de")
+
+
 def test_a_stream_ends_at_the_limit_on_length(serve, tiny_model):
     server = serve(tiny_model, max_audio_seconds=1.5)
     with server.live() as stream:

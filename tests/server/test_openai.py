@@ -118,6 +118,7 @@ def test_translation_formats(serve, held, clip, format):
     ("fields", "options"),
     [
         ({}, {"language": "fr", "temperature": None, "beam_size": 1}),
+        ({"extra_query": {"language": "de"}}, {"language": "de"}),
         ({"temperature": 0}, {"temperature": None}),
         ({"temperature": 0.4}, {"temperature": 0.4}),
         ({"language": "pt-BR"}, {"language": "pt"}),
@@ -209,7 +210,14 @@ def test_a_request_cannot_name_a_model_to_load(serve, held, clip, tmp_path):
         ({"include": ["logprobs"]}, "include", "cannot be 'logprobs'"),
         ({"known_speaker_names": ["a"]}, "known_speaker_names", "leave it out"),
         ({"extra_body": {"promt": "a"}}, "promt", "did you mean prompt"),
-        ({"language": "de", "languages": ["en"]}, None, "not in allowed_languages"),
+        ({"language": "de", "languages": ["en"]}, "languages", "not in languages"),
+        ({"keywords": ["word"] * 500}, "keywords", "keywords takes"),
+        (
+            {"chunking_strategy": {"type": "server_vad", "threshold": 5}},
+            "chunking_strategy[threshold]",
+            "from 0 to 1",
+        ),
+        ({"extra_query": {"language": "xx"}}, "language", "unknown language"),
         ({"file": ("notes.txt", b"not sound " * 99)}, "file", "notes.txt: it is not audio"),
         ({"file": ("a.wav", b""), "stream": True}, "file", "a.wav: it is empty"),
     ],
@@ -231,6 +239,7 @@ def test_a_fault_of_the_server_is_logged_and_not_shown(serve, held, caplog):
 
 def test_unknown_addresses_and_methods(server):
     assert "ends in /v1" in server.request("POST", "/audio/transcriptions").error.message
+    assert "is a WebSocket" in server.request("GET", "/v1/audio/live").error.message
     reply = server.request("GET", "/v1/audio/transcriptions")
     assert (reply.status, reply.headers["Allow"], reply.error.code) == (405, "POST", "unknown_url")
 

@@ -87,6 +87,11 @@ def _add_routes(api: FastAPI, service: Service) -> None:
     async def live(socket: WebSocket) -> None:
         await caption(service, socket)
 
+    @api.get("/v1/audio/live")
+    async def live_without_upgrade() -> None:
+        message = "this is a WebSocket: connect with ws://, and let any proxy pass on Upgrade"
+        raise Refusal(400, "not_a_websocket", message)
+
     @api.api_route("/health", methods=["GET", "HEAD"])
     async def health() -> dict[str, str]:
         return {"status": "ok"}

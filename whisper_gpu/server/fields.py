@@ -9,18 +9,13 @@ from whisper_gpu import formats
 from whisper_gpu.errors import OptionError
 from whisper_gpu.languages import language_code
 from whisper_gpu.server.bodies import MEDIA_TYPES
-from whisper_gpu.server.refusals import Refusal
+from whisper_gpu.server.refusals import VAD_FIELDS, Refusal
 from whisper_gpu.server.settings import Settings
 
 T = TypeVar("T")
 
 ALIAS = "whisper-1"  # always stands for the loaded model
 _TRUTH = {"true": True, "1": True, "false": False, "0": False}
-_CHUNKING = {
-    "threshold": "threshold",
-    "prefix_padding_ms": "speech_pad_ms",
-    "silence_duration_ms": "min_silence_duration_ms",
-}
 
 
 class Fields:
@@ -106,7 +101,7 @@ def hints(fields: Fields, settings: Settings, served: Collection[str]) -> dict[s
         "initial_prompt": fields.one("prompt", str, None),
         "hotwords": fields.every("keywords", str),
     }
-    return {name: value for name, value in options.items() if value}
+    return {"beam_size": settings.beam_size} | {k: v for k, v in options.items() if v}
 
 
 def wants_files(fields: Fields) -> bool:
@@ -125,7 +120,7 @@ class Order:
 
 
 def read_order(fields: Fields, task: str, settings: Settings, served: Collection[str]) -> Order:
-    options = hints(fields, settings, served) | {"task": task, "beam_size": settings.beam_size}
+    options = hints(fields, settings, served) | {"task": task}
     format = fields.one("response_format", choice(*MEDIA_TYPES), "json")
     granularities = fields.every("timestamp_granularities", choice("word", "segment"))
     stream, with_files = fields.one("stream", _boolean, False), wants_files(fields)
@@ -157,7 +152,7 @@ def _chunking(fields: Fields) -> dict[str, float]:
     fields.every("chunking_strategy", choice("auto"))
     fields.every("chunking_strategy[type]", choice("server_vad"))
     return {
-        ours: value
-        for theirs, ours in _CHUNKING.items()
-        for value in fields.every(f"chunking_strategy[{theirs}]", number(float, 0, 30_000))
+        option: value
+        for option, name in VAD_FIELDS.items()
+        for value in fields.every(name, number(float, 0, 30_000))
     }

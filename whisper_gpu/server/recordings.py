@@ -47,8 +47,9 @@ class RecordingRoute:
         events = _Events(send, settings.idle_timeout)
         try:
             with service.requests.take(), Upload(settings) as upload:
-                await upload.read(Request(scope, receive))
-                order = read_order(Fields(upload.fields), self._task, settings, service.model_names)
+                await upload.read(request := Request(scope, receive))
+                fields = Fields(request.query_params.multi_items() + upload.fields)
+                order = read_order(fields, self._task, settings, service.model_names)
                 transcript = await self._transcribe(upload, order, receive, events)
             service.audio_seconds.labels("upload").inc(transcript.duration)
             if order.stream:

@@ -1,6 +1,7 @@
 """Errors in the shape of OpenAI's."""
 
 import logging
+import re
 from typing import Any
 
 from starlette.responses import Response
@@ -9,6 +10,20 @@ from whisper_gpu.errors import AudioError, OptionError
 from whisper_gpu.server.bodies import json_response
 
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
+
+# The library's errors name its options, which a client knows as these fields.
+VAD_FIELDS = {
+    "threshold": "chunking_strategy[threshold]",
+    "speech_pad_ms": "chunking_strategy[prefix_padding_ms]",
+    "min_silence_duration_ms": "chunking_strategy[silence_duration_ms]",
+}
+_FIELDS = VAD_FIELDS | {
+    "allowed_languages": "languages",
+    "audio_track": "audio_track",
+    "hotwords": "keywords",
+    "initial_prompt": "prompt",
+}
+_OPTION = re.compile(rf"\b({'|'.join(_FIELDS)})\b")
 
 
 class Refusal(Exception):  # noqa: N818
@@ -33,6 +48,8 @@ def refusal_for(error: Exception) -> Refusal:
     if isinstance(error, AudioError):
         return Refusal(400, "invalid_audio", str(error))
     if isinstance(error, OptionError):
-        return Refusal(400, "invalid_value", str(error))
+        named = _OPTION.search(str(error))
+        message = _OPTION.sub(lambda option: _FIELDS[option[0]], str(error))
+        return Refusal(400, "invalid_value", message, _FIELDS[named[0]] if named else None)
     logging.getLogger("uvicorn.error").error("a request failed", exc_info=error)
     return Refusal(500, "internal_error", "the server failed: its log has the cause")
