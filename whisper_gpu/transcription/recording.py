@@ -71,9 +71,6 @@ class Recording:
         self._n_samples += len(block)
         if len(block) < BLOCK:
             self._finished = True
-            # Clips wait here by the hundred. Each reading thread has a heap of its own, which
-            # never shrinks, so what waits is moved to this thread's.
-            block = block.copy()
             self.duration = self.seconds_read
         self._next = None if self._finished else self._start_reading()
         return block
