@@ -83,7 +83,7 @@ def run(arguments: argparse.Namespace, console: Console) -> int:
             saved.add(table.filter(table["error"].is_valid()) if files else table)
             report.add(table)
 
-        saved.forget_failures(found.subfolders)
+        saved.forget_failures(found.subfolders, map(absolute, arguments.files))
         take(rows.as_table(rows.failure_row(*failure) for failure in found.failures))
         if missing:
             with session.connected(arguments.address, arguments.debug) as machines:
@@ -101,7 +101,7 @@ def _settle_formats(arguments: argparse.Namespace) -> str | None:
     """Leave only the usual formats in the arguments, and give the table's if one was chosen."""
     chosen = arguments.output_format
     arguments.output_format = [name for name in chosen if name in FORMATS]
-    if len(chosen) == len(FORMATS + _TABLES) or chosen == arguments.output_format:
+    if chosen == arguments.output_format:
         return None
     if len(chosen) > 1:
         raise OptionError(f"{chosen[-1]} holds the whole result: give it to -f alone")

@@ -31,7 +31,8 @@ def add_flags(parser: Parser, choices: Sequence[str], default: str) -> Section:
         if not set(names) <= {*choices, "all"}:
             wanted = f"all, or any of {','.join(choices)}"
             raise argparse.ArgumentTypeError(f"cannot be {text!r}: give {wanted}")
-        return [name for name in choices if name in names or "all" in names]
+        names += formats.FORMATS if "all" in names else ()
+        return [name for name in choices if name in names]
 
     output = Section(parser, "output")
     output.add("-o --output_dir", str, "DIR", "where files go (default: here)", default=".")

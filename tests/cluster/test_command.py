@@ -86,6 +86,31 @@ def test_every_input_has_one_row_however_often_it_is_run(format, model):
     assert len(results(format)) == 4
 
 
+def test_a_failure_to_search_is_forgotten_once_it_is_mended(monkeypatch):
+    put({"in/a.wav": "one", "in/locked/b.wav": "two"})
+    os.symlink("nowhere.wav", "in/link.wav")
+    scandir = os.scandir
+
+    def refuse_locked(folder):
+        if str(folder).endswith("locked"):
+            raise PermissionError(13, "Permission denied")
+        return scandir(folder)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "scandir", refuse_locked)
+        assert cluster("in", "-f", "jsonl") == 1
+    assert [path for path, _ in results("jsonl")] == ["in/a.wav", "in/link.wav", "in/locked"]
+    os.remove("in/link.wav")
+    assert cluster("in", "-f", "jsonl") == 0
+    assert results("jsonl") == [("in/a.wav", "one"), ("in/locked/b.wav", "two")]
+
+
+def test_an_error_that_ends_a_task_is_its_files_cause():
+    put({"in/a.wav": "end the task", "in/b.wav": "two"})
+    assert cluster("in", "-f", "jsonl") == 1
+    assert results("jsonl") == [("in/a.wav", "RuntimeError: ended"), ("in/b.wav", "two")]
+
+
 def test_a_row_holds_the_whole_transcript():
     words = [Word(" Hi", 0.5, 1.0, 0.9)]
     segment = Segment(start=0.5, end=1, text=" Hi", words=words, language="en", channel=1)
@@ -143,6 +168,8 @@ def test_a_file_that_cannot_be_written_is_a_failure():
         ("holes.parquet --path_column file", "one of path"),
         ("text.parquet", "cannot read text.parquet"),
         ("in -f srt,parquet", "give it to -f alone"),
+        ("in -f all,jsonl", "give it to -f alone"),
+        ("in -f all,parquet,jsonl", "give it to -f alone"),
         ("in -o paths.csv", "cannot write"),
         ("in -f parquet -o old", "is damaged"),
         ("in --device cuda:1", "CUDA_VISIBLE_DEVICES"),

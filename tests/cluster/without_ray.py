@@ -30,6 +30,8 @@ class StandIn:
         self.heard.append(text)
         if text == "interrupt":
             raise KeyboardInterrupt
+        if text == "end the task":
+            raise RuntimeError("ended")
         error = {
             "bad": AudioError("not audio"),
             "bug": KeyError("bug"),

@@ -147,6 +147,10 @@ class Worker(Transcriber):
                 self._refusal = str(error)
             except torch.AcceleratorError:
                 os._exit(1)  # CUDA does not recover within a process, and Ray starts another
+            except Exception as error:  # raised, it would pass for the loss of the worker
+                if len(recordings) > 1:
+                    raise  # they come again one at a time, so that only the culprit fails
+                return rows.as_table([self._settle(recordings[0], error)])
         return pa.table({"refusal": [rows.printable(self._refusal)]})
 
     def _settle(self, recording: Recording, result: Transcript | BaseException) -> rows.Row:

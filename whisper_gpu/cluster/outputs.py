@@ -94,11 +94,19 @@ class Rows:
             done.update(row["path"] for row in saved)
         return [Recording(path) for path in found.subfolders if rows.printable(path) not in done]
 
-    def forget_failures(self, paths: Iterable[str]) -> None:
-        """Call this before trying them again, so that none ever has two rows."""
+    def forget_failures(self, paths: Iterable[str], searched: Iterable[str]) -> None:
+        """Call this before trying them again, so that none ever has two rows.
+
+        Searching a folder again also settles what is no file in it: subfolders and broken links.
+        """
+        n_before = len(self._failures)
         for path in paths:
-            if self._failures.pop(rows.printable(path), None):
-                self._has_new_failures = True
+            self._failures.pop(rows.printable(path), None)
+        within = tuple(posixpath.join(rows.printable(folder), "") for folder in searched)
+        for path in list(self._failures):
+            if f"{path}/".startswith(within) and not self._storage.is_file(path):
+                del self._failures[path]
+        self._has_new_failures |= len(self._failures) < n_before
         self.save()
 
     def add(self, table: pa.Table) -> None:
