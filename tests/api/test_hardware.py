@@ -53,7 +53,7 @@ def test_sizes_of_memory(size, count):
         ({"max_memory": 4}, OptionError, "such as 4GB"),
         ({"max_memory": "4,5GB"}, OptionError, "such as 4GB"),
         ({"batch_size": 0}, OptionError, "at least 1"),
-        ({"compute_type": "int8"}, OptionError, "float16 or float32"),
+        ({"compute_type": "int4"}, OptionError, "float32, float16, bfloat16, int8"),
         ({"compute_type": "float16", "device": "cpu"}, OptionError, "needs a GPU"),
         ({"device": "tpu"}, DeviceError, "unknown device"),
         ({"device": "cuda:99"}, DeviceError, "cuda:99"),
