@@ -1,5 +1,7 @@
+import platform
 import tracemalloc
 
+import psutil
 import pytest
 
 from tests.audio.made import save
@@ -21,3 +23,15 @@ def test_a_long_recording_is_never_in_memory_whole(tiny_checkpoint, mode):
         tracemalloc.stop()
     assert result.segments[-1].end > 1800
     assert peak < 70e6
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="other heaps are left alone")
+def test_holes_in_the_heap_go_back_to_the_system(tiny_checkpoint):
+    engine, resident = ScriptedEngine(tiny_checkpoint), psutil.Process().memory_info
+    engine.transcribe(silence(0.1), language="en")
+    buffers = [b"x" * size for size in [100_000, 1000] * 2000]  # too small to be mapped alone
+    before = resident().rss
+    del buffers[::2]
+    for _ in range(200):
+        engine.transcribe(silence(0.1), language="en")
+    assert before - resident().rss > 100e6

@@ -18,7 +18,7 @@ from whisper_gpu.options import Options
 from whisper_gpu.results import Segment, Transcript
 from whisper_gpu.transcription import transcribe_recording
 
-_MAX_RUNNING = 256  # each holds files open, and a process may often have only 1024
+_MAX_RUNNING = 192  # each holds its audio, and some of the 1024 files that may often be open
 _BYTES_A_WINDOW = 500_000  # 30 s at 128 kb/s
 _BACKLOG = 4  # finished jobs may pile up behind a slow one to this many times the running ones
 

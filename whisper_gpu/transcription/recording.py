@@ -11,6 +11,7 @@ import numpy as np
 from whisper_gpu.audio import ALL_CHANNELS, SAMPLE_RATE, AudioSource, AudioStream
 from whisper_gpu.errors import TooLongError
 from whisper_gpu.options import Options
+from whisper_gpu.transcription import heap
 
 # A whole number of mel frames and of voice-activity chunks. The size is fixed so that no result
 # depends on how a decoder happens to deliver its samples.
@@ -100,6 +101,7 @@ class Recording:
         )
 
     def _decode(self) -> Generator[np.ndarray, None, None]:
+        heap.count_recording()
         parts, missing, n_samples = [np.empty(0, np.float32)], BLOCK, 0
         with self._open() as stream:
             self.duration = stream.duration
