@@ -41,7 +41,7 @@ def widen(values):
 def widen_pairs(pairs):
     """The two int8 in each int16, in 128ths, as two float16 blocks."""
     if INTERPRETED:
-        even, odd = pairs.to(tl.int8) / 128, (pairs >> 8) / 128
+        even, odd = pairs.to(tl.int8) / 128.0, (pairs >> 8) / 128.0
         return even.to(tl.float16), odd.to(tl.float16)
     else:
         even, odd = tl.inline_asm_elementwise(

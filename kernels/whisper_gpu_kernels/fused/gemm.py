@@ -67,7 +67,7 @@ def load_or(vector, at, length, absent: tl.constexpr):
 @triton.jit
 def store_head(caches, head, rows, first, n_rows, n_outputs, FRAMES: tl.constexpr, dtype):
     """Put the (rows, 64) block that starts at output `first` into its windows' cross caches."""
-    inside = (rows < n_rows) & (first < n_outputs)
+    inside = rows < tl.where(first < n_outputs, n_rows, 0)
     address = tl.load(caches + rows // FRAMES, rows < n_rows, 0)
     frame = first // HEAD_SIZE * FRAMES + rows % FRAMES
     if dtype == tl.int8:
