@@ -62,9 +62,10 @@ def quantize(weight: Tensor, form: Form, input_scales: Tensor | None = None) -> 
     return Quantized(values, scales[:, 0], input_scales, form)
 
 
-def round_rows(x: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+def round_rows(x: Tensor, dtype: torch.dtype, largest: int | None = None) -> tuple[Tensor, Tensor]:
     """8-bit values and a column of scales, from float32. Each row's peak becomes the largest."""
-    scales = x.abs().amax(dim=-1, keepdim=True).clamp_(min=SMALLEST_PEAK) / LARGEST[dtype]
+    peaks = x.abs().amax(dim=-1, keepdim=True).clamp_(min=SMALLEST_PEAK)
+    scales = peaks / (largest or LARGEST[dtype])
     x = x / scales
     return (x.round_() if dtype == torch.int8 else x).to(dtype), scales
 

@@ -130,19 +130,22 @@ def test_the_cpus_packed_products_match_the_imitation(randn, form):
     weight, bias = quantize(weight.cpu(), form, balance(weight).cpu()), bias.cpu()
     packed = reference.pack(weight)
     assert packed.values.is_mkldnn
-    is_exact = torch.equal(packed.output_scales, weight.output_scales)  # else it keeps 7 bits
+    is_exact = form == WIDE or reference.eight_bits._largest_input() == 127
     expected = reference.linear(x, weight, bias)
     assert error(reference.linear(x, packed, bias), expected) < (1e-4 if is_exact else 3e-2)
 
 
-def test_a_cpu_without_vnni_does_not_overflow():
+def test_a_cpu_without_vnni_neither_overflows_nor_coarsens_the_weights():
     program = """
 import torch
 from whisper_gpu_kernels import reference, weights
 ones = torch.ones(32, 256)
-packed = reference.pack(weights.quantize(ones, weights.Form(torch.int8, "rows")))
-print(reference.logits(ones, packed).min().item())
+weight = ones.index_fill(1, torch.arange(128), 126 / 127)  # which takes all eight bits
+for inputs in ("rows", "wide"):
+    packed = reference.pack(weights.quantize(weight, weights.Form(torch.int8, inputs)))
+    for sign in (1, -1):
+        print(sign * reference.logits(sign * ones, packed).mean().item())
 """
     environment = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
     output = subprocess.check_output([sys.executable, "-c", program], env=environment)
-    assert float(output) == pytest.approx(256)
+    assert list(map(float, output.split())) == pytest.approx([128 + 128 * 126 / 127] * 4)

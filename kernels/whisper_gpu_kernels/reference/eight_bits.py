@@ -1,6 +1,6 @@
 """Products with 8-bit weights: oneDNN's on a CPU, and elsewhere the kernels' rounding imitated."""
 
-from functools import cache
+from functools import cache, partial
 
 import torch
 import torch.nn.functional as F
@@ -8,16 +8,11 @@ from torch import Tensor
 
 from ..weights import FLOAT8, Quantized, round_rows
 
-_ZERO_POINT = 128  # oneDNN takes unsigned inputs
-_FINE = 254  # what is left after one rounding is under half a step
-
 
 def pack(weight: Quantized) -> Quantized:
     values, scales, input_scales, form = weight
     if values.device.type != "cpu" or form.dtype != torch.int8:
         return weight
-    if _saturates():
-        values, scales = (values * (63 / 127)).round_().to(torch.int8), scales * (127 / 63)
     return Quantized(torch.ops.onednn.qlinear_prepack(values, None), scales, input_scales, form)
 
 
@@ -41,22 +36,29 @@ def round_for(weight: Quantized, x: Tensor) -> Tensor:
 
 
 def _packed_product(x: Tensor, weight: Quantized) -> tuple[Tensor, Tensor]:
-    """The product, and each row's scale. A wide input goes as two rows: its rounding, the rest."""
-    rounded, row_scales = round_rows(x, torch.int8)
-    if weight.form.inputs != "wide":
-        return _onednn(rounded, weight.values, weight.output_scales), row_scales
-    rest = (x / row_scales).sub_(rounded).mul_(_FINE).round_().to(torch.int8)
-    coarse, fine = _onednn(torch.cat([rounded, rest]), weight.values, weight.output_scales).chunk(2)
-    return coarse.add_(fine, alpha=1 / _FINE), row_scales
+    """The product, and each row's scale.
+
+    An input that needs more bits than one row holds goes as two: its rounding, and the rest.
+    """
+    largest = _largest_input()
+    multiply = partial(_onednn, packed=weight.values, scales=weight.output_scales, largest=largest)
+    rounded, row_scales = round_rows(x, torch.int8, largest)
+    if weight.form.inputs != "wide" and largest == 127:
+        return multiply(rounded), row_scales
+    finer = 2 * largest  # what is left after one rounding is under half a step
+    rest = (x / row_scales).sub_(rounded).mul_(finer).round_().to(torch.int8)
+    coarse, fine = multiply(torch.cat([rounded, rest])).chunk(2)
+    return coarse.add_(fine, alpha=1 / finer), row_scales
 
 
-def _onednn(x: Tensor, packed: Tensor, scales: Tensor) -> Tensor:
-    """`x` is int8, and is overwritten."""
-    unsigned, zeros = x.view(torch.uint8).add_(_ZERO_POINT), torch.zeros(1, dtype=torch.int64)
+def _onednn(x: Tensor, packed: Tensor, scales: Tensor, largest: int) -> Tensor:
+    """`x` is int8 of at most `largest` in size, and is overwritten."""
+    zero_point = largest + 1  # oneDNN takes unsigned inputs
+    unsigned, zeros = x.view(torch.uint8).add_(zero_point), torch.zeros(1, dtype=torch.int64)
     return torch.ops.onednn.qlinear_pointwise(
         unsigned,
         1.0,
-        _ZERO_POINT,
+        zero_point,
         packed,
         scales,
         zeros,
@@ -71,8 +73,11 @@ def _onednn(x: Tensor, packed: Tensor, scales: Tensor) -> Tensor:
 
 
 @cache
-def _saturates() -> bool:
-    """A CPU without VNNI sums pairs of products in 16 bits, which 7-bit weights cannot overflow."""
-    largest = torch.full((16, 64), 127, dtype=torch.int8)
-    y = _onednn(largest.clone(), torch.ops.onednn.qlinear_prepack(largest, None), torch.ones(16))
-    return bool((y != 64 * 127**2).any())
+def _largest_input() -> int:
+    """A CPU without VNNI sums pairs of products in 16 bits, which 7-bit inputs cannot overflow.
+
+    7-bit weights would be as safe, but cost tiny 0.4 points of word error rate.
+    """
+    full = torch.full((16, 64), 127, dtype=torch.int8)
+    y = _onednn(full.clone(), torch.ops.onednn.qlinear_prepack(full, None), torch.ones(16), 127)
+    return 127 if (y == 64 * 127**2).all() else 63
