@@ -22,19 +22,25 @@ class Reader:
         self._container: Container | None = None
         self.duration: float | None  # seconds; an estimate
         self.declared: float | None  # seconds, where the file records them
-        if seekable := sndfile.probe(part.file, mixer):
+        self._seekable = seekable = sndfile.probe(part.file, mixer)
+        if seekable:
             mixer.check_track(track, 1)
             self.duration = self.declared = seekable.n_frames / seekable.rate
-            self.n_channels, self._blocks = seekable.n_channels, self._read_seekable(seekable)
+            self.n_channels = seekable.n_channels
         else:
             container = self._open_container()
             self.duration, self.declared = container.duration, container.declared
-            self.n_channels, self._blocks = container.n_channels, container.blocks()
-        resources.callback(self._blocks.close)
+            self.n_channels = container.n_channels
 
     def blocks(self) -> Blocks:
+        if self._seekable:
+            blocks = self._read_seekable(self._seekable)
+        else:
+            assert self._container
+            blocks = self._container.blocks()
+        self._resources.callback(blocks.close)
         n_samples = 0
-        for block in self._blocks:
+        for block in blocks:
             n_samples += len(block)
             yield block
         self._check_length(n_samples / SAMPLE_RATE)

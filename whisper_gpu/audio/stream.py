@@ -73,6 +73,8 @@ class AudioStream:
 
     def close(self) -> None:
         self._blocks.close()
+        # From Python 3.12, closing an unstarted generator leaves it in a cycle with the file.
+        self._blocks = (block for block in ())
         self._resources.close()
 
     def __enter__(self) -> Self:

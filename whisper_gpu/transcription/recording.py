@@ -3,12 +3,13 @@
 import asyncio
 import contextlib
 import threading
-from collections.abc import AsyncIterator, Generator
+from collections.abc import AsyncIterator
 from typing import Self
 
 import numpy as np
 
 from whisper_gpu.audio import ALL_CHANNELS, SAMPLE_RATE, AudioSource, AudioStream
+from whisper_gpu.audio.ranges import Blocks
 from whisper_gpu.errors import TooLongError
 from whisper_gpu.options import Options
 from whisper_gpu.transcription import heap
@@ -34,7 +35,7 @@ class Recording:
         self.duration: float | None = None  # seconds; an estimate until the last block is read
         self.warnings: list[str] = []
         self.notes: list[str] = []
-        self._blocks = self._decode()
+        self._blocks: Blocks | None = None  # only while it is being read
         self._cancelled = threading.Event()
         self._reading = threading.Lock()
         self._next: asyncio.Future[np.ndarray] | None = None
@@ -81,14 +82,20 @@ class Recording:
 
     def _read(self) -> np.ndarray:
         with self._reading:
+            if self._cancelled.is_set():
+                return np.empty(0, np.float32)
+            self._blocks = self._blocks or self._decode()
             block = next(self._blocks, np.empty(0, np.float32))
-            if len(block) < BLOCK:
-                self._blocks.close()  # or a cycle would keep the audio
-            return block
+        if len(block) < BLOCK:
+            self._close()
+        return block
 
     def _close(self) -> None:
         with self._reading:
-            self._blocks.close()
+            if self._blocks:
+                self._blocks.close()
+            # Python 3.12 can keep a closed generator's locals, and that cycle would keep the audio.
+            self._blocks = None
 
     def _open(self) -> AudioStream:
         track, cancelled = self._options.audio_track, self._cancelled
@@ -100,7 +107,7 @@ class Recording:
             cancelled=cancelled,
         )
 
-    def _decode(self) -> Generator[np.ndarray, None, None]:
+    def _decode(self) -> Blocks:
         heap.count_recording()
         parts, missing, n_samples = [np.empty(0, np.float32)], BLOCK, 0
         with self._open() as stream:
