@@ -66,6 +66,7 @@ def test_the_checkpoints_own_vocabulary_gives_the_same_bytes(tiny_checkpoint):
     ours, theirs = tiny_checkpoint.tokenizer, get_tokenizer(True).encoding
     for token in range(ours.eot):
         assert ours.to_bytes([token]) == theirs.decode_single_token_bytes(token)
+    assert ours.pieces([ours.sot, ours.blank, ours.timestamp_begin]) == [b"", b" ", b""]
 
 
 def test_cantonese_needs_the_newest_vocabulary(tiny_checkpoint):

@@ -45,7 +45,6 @@ class Tokenizer:
             for spelling, token in vocabulary.items()
             if token <= n_text and spelling != "<|endoftext|>"
         }
-        self._spellings = sorted(self._ids, key=self._ids.__getitem__)
         if len(self._ids) != n_text:
             raise ModelError(
                 f"the vocabulary file does not belong to a model of {n_vocab} tokens: "
@@ -82,8 +81,12 @@ class Tokenizer:
 
     def to_bytes(self, tokens: Iterable[int]) -> bytes:
         """The UTF-8 of the text tokens, which may begin or end inside a character."""
-        spellings, eot = self._spellings, self.eot
-        return _unspell("".join([spellings[token] for token in tokens if token < eot]))
+        return b"".join(self.pieces(tokens))
+
+    def pieces(self, tokens: Iterable[int]) -> list[bytes]:
+        """Each token's bytes; empty for those that are not text."""
+        pieces, eot = self._pieces, self.eot
+        return [pieces[token] if token < eot else b"" for token in tokens]
 
     def decode(self, tokens: Iterable[int]) -> str:
         """The text tokens' text, with U+FFFD for each incomplete character."""
@@ -106,10 +109,14 @@ class Tokenizer:
         return self._ids[spelling]
 
     @cached_property
+    def _pieces(self) -> list[bytes]:
+        return [_unspell(spelling) for spelling in sorted(self._ids, key=self._ids.__getitem__)]
+
+    @cached_property
     def _encoding(self) -> "tiktoken.Encoding":
         import tiktoken  # only prompts need it, and building the ranks takes a while
 
-        ranks = {_unspell(spelling): token for spelling, token in self._ids.items()}
+        ranks = {piece: token for token, piece in enumerate(self._pieces)}
         return tiktoken.Encoding(
             "whisper", pat_str=_SPLIT, mergeable_ranks=ranks, special_tokens={}
         )

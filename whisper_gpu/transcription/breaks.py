@@ -18,7 +18,7 @@ def break_costs(tokenizer: Tokenizer, text: list[int]) -> dict[int, float]:
     The two ends, and the places after punctuation, cost nothing.
     """
     costs = {0: 0.0, len(text): 0.0}
-    pieces = [tokenizer.to_bytes([token]) for token in text]
+    pieces = tokenizer.pieces(text)
     is_spaced = sum(piece.startswith(b" ") for piece in pieces[1:]) > len(pieces) / 4
     for index, (before, piece) in enumerate(pairwise(pieces), start=1):
         is_continuation = not piece or piece[0] & 0xC0 == 0x80

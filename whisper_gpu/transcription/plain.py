@@ -116,7 +116,7 @@ def _unexplained_speech(
     tokenizer: Tokenizer, excerpt: Excerpt, text: list[int], times: list[float]
 ) -> float:
     """The most seconds by which the speech under any run of tokens outlasts their text."""
-    written = np.cumsum([0, *(spoken_size(tokenizer.to_bytes((token,))) for token in text), 0])
+    written = np.cumsum([0, *map(spoken_size, tokenizer.pieces(text)), 0])
     edges = np.round(np.array([0, *times[1:], np.inf]) / CHUNK_SECONDS).clip(max=len(excerpt))
     spoken = np.cumsum(np.append(0, excerpt.speaking))[edges.astype(int)] * CHUNK_SECONDS
     # The mean is too high when much was skipped, hence the fixed bound.

@@ -117,8 +117,8 @@ def _whole_characters(
 ) -> Iterator[_Piece]:
     """The shortest runs of tokens that end between characters. Stray bytes give no text."""
     text, first = "", 0
-    for stop, token in enumerate(tokens, start=1):
-        text += utf8.decode(tokenizer.to_bytes((token,)))
+    for stop, piece in enumerate(tokenizer.pieces(tokens), start=1):
+        text += utf8.decode(piece)
         unfinished, _ = utf8.getstate()
         if text and (not unfinished or stop == len(tokens)):
             yield _Piece(text, first, stop)

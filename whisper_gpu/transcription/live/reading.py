@@ -82,7 +82,7 @@ def single_words(tokenizer: Tokenizer, segment: Segment) -> list[Segment]:
     if not words:
         return []
     utf8 = codecs.getincrementaldecoder("utf-8")("ignore")
-    written = list(accumulate(len(utf8.decode(tokenizer.to_bytes([token]))) for token in tokens))
+    written = list(accumulate(len(utf8.decode(piece)) for piece in tokenizer.pieces(tokens)))
     ends = accumulate(len(word.word) for word in words[:-1])
     cuts = [0, *(bisect_left(written, end) + 1 for end in ends), len(tokens)]
     parts = [
