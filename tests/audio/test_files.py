@@ -3,6 +3,8 @@
 import io
 import os
 import threading
+from contextlib import ExitStack, closing
+from functools import partial
 
 import numpy as np
 import pytest
@@ -94,6 +96,21 @@ def test_read_ahead_is_bounded():
     next(blocks)
     blocks.close()
     assert 1 <= len(starts) <= ranges.READ_AHEAD
+
+
+def test_recordings_share_the_read_ahead(monkeypatch):
+    monkeypatch.setattr(ranges, "_n_cores", lambda: 8)
+    starts = [[] for _ in range(4)]
+
+    def read_range(own, start, stop):
+        own.append(start)
+        return np.zeros(stop - start, np.float32)
+
+    with ExitStack() as stack:
+        for own in starts:
+            blocks = ranges.decode_ranges(partial(read_range, own), 3600 * SAMPLE_RATE, SAMPLE_RATE)
+            next(stack.enter_context(closing(blocks)))
+    assert len(starts[-1]) <= 3
 
 
 @pytest.mark.parametrize(

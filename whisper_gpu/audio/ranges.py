@@ -20,7 +20,8 @@ from whisper_gpu.audio.constants import SAMPLE_RATE
 Blocks = Generator[np.ndarray, None, None]  # of 16 kHz mono float32 samples
 
 RANGE_SECONDS = 32
-READ_AHEAD = 8  # ranges of one recording under way at once, 2 MB each when done
+READ_AHEAD = 16  # the most ranges of one recording under way at once, 2 MB each when done
+_RANGES_A_THREAD = 1.5  # under way at once, so that a thread that ends one finds another
 # Read before a range and thrown away: a codec's state and the resampler's filter both need a
 # run-up. Whole seconds fall on a sample at any rate.
 _LEAD_SECONDS = 1
@@ -42,11 +43,12 @@ def decode_ranges(read: Callable[[int, int], np.ndarray], n_frames: int, rate: i
         yield from map(decode, starts)
         return
     pending: deque[Future[np.ndarray]] = deque()
-    with _shared_pool(os.getpid()).borrow() as pool:
+    shared = _shared_pool(os.getpid())
+    with shared.borrow() as pool:
         try:
             for second in starts:
                 pending.append(pool.submit(decode, second))
-                if len(pending) == READ_AHEAD:
+                while len(pending) >= shared.fair_share():
                     yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()
@@ -61,11 +63,16 @@ class _SharedPool:
         self._lock = threading.RLock()  # the collector may close a recording in any thread
         self._n_users = 0
 
+    def fair_share(self) -> int:
+        """Ranges that a recording may have under way. With more, it would hold up the others."""
+        return min(max(2, int(_RANGES_A_THREAD * self._n_threads / self._n_users)), READ_AHEAD)
+
     @contextmanager
     def borrow(self) -> Iterator[ThreadPoolExecutor]:
         with self._lock:
             if not self._n_users:
-                self._pool = ThreadPoolExecutor(_n_cores(), "whisper-gpu-audio")
+                self._n_threads = _n_cores()
+                self._pool = ThreadPoolExecutor(self._n_threads, "whisper-gpu-audio")
             self._n_users += 1
         try:
             yield self._pool
@@ -82,5 +89,5 @@ def _shared_pool(process: int) -> _SharedPool:
     return _SharedPool()
 
 
-def _n_cores() -> int | None:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+def _n_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
