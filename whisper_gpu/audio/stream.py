@@ -28,6 +28,7 @@ class AudioStream:
     duration: float | None  # seconds; an estimate, for showing progress
     least_duration: float  # seconds that the header vouches for
     n_channels: int  # where the recording starts
+    _blocks: Blocks | None
 
     def __init__(
         self,
@@ -69,12 +70,13 @@ class AudioStream:
     def blocks(self) -> Iterator[np.ndarray]:
         """float32 samples in order, in blocks of any length."""
         with self._naming_disk_errors():
-            yield from self._blocks
+            yield from self._blocks or ()
 
     def close(self) -> None:
-        self._blocks.close()
+        if self._blocks:
+            self._blocks.close()
         # From Python 3.12, closing an unstarted generator leaves it in a cycle with the file.
-        self._blocks = (block for block in ())
+        self._blocks = None
         self._resources.close()
 
     def __enter__(self) -> Self:
