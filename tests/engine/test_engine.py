@@ -62,6 +62,18 @@ def test_batch_companions_change_nothing(engine, mels, search):
         assert batched.no_speech_prob == pytest.approx(single.no_speech_prob, abs=1e-4)
 
 
+def test_a_prefill_of_a_familiar_size_reads_its_own_windows(engine, mels, search):
+    """On a GPU it is padded, and from its second use it is a graph."""
+    short = replace(search, max_tokens=4)
+    alone = [engine.submit(decode(engine, mel, short)).result()[0] for mel in mels]
+    for first in range(3):
+        together = run(engine, *(decode(engine, mel, short) for mel in mels[first : first + 3]))
+        for [batched], single in zip(together, alone[first:], strict=False):
+            assert batched.tokens == single.tokens
+            assert batched.no_speech_prob == pytest.approx(single.no_speech_prob, abs=1e-4)
+    assert len({each.no_speech_prob for each in alone}) == len(mels)
+
+
 def test_the_seed_decides_the_sample(engine, mels, search):
     hot = replace(search, temperature=2.0, max_tokens=8)
     [(first, again, other)] = run(engine, decode(engine, mels[1], hot, hot, replace(hot, seed=1)))

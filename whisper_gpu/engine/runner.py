@@ -24,6 +24,7 @@ from .transfers import Transfers
 
 # Windows times the model's width. Python launches a larger pass faster than the GPU runs it.
 GRAPHED_ENCODER_SIZE = 2 * 1280
+GRAPHED_PREFILL_SIZE = 128  # tokens; longer prompts come in too many shapes to repay a capture
 
 
 class Runner:
@@ -53,7 +54,10 @@ class Runner:
         self._graphs = Graphs() if self.runs_ahead else None
         # What graphs read must stay at one address.
         self._encoder_inputs: dict[int, tuple[Tensor, Tensor]] = {}
-        self._step_tables: dict[BatchShape, Tensor] = {}
+        self._tables: dict[tuple[bool, BatchShape], Tensor] = {}
+        self._prefilled = torch.empty(
+            GRAPHED_PREFILL_SIZE, config.n_state, dtype=layout.dtype, device=layout.device
+        )
         self._stepping: Batch | None = None
 
     def encode(self, mels: Sequence[Tensor]) -> list[Tensor]:
@@ -80,13 +84,18 @@ class Runner:
 
     def start(self, members: Sequence[Member], searches: Sequence[Search]) -> Tensor:
         """Prefill the prompts. Returns the unfiltered logits at each one's `sot`."""
-        batch = self.prefill_batch(members, searches)
+        is_short = sum(member.prompt_length for member in members) <= GRAPHED_PREFILL_SIZE
+        graphs = self._graphs if is_short else None
+        batch = self.prefill_batch(members, searches, graphed=graphs is not None)
+        if graphs:
+            graphs.run((batch.prefill, batch.shape), partial(self._prefill, batch))
+        x = self._prefilled if graphs else self.decoder(batch)
         sot = self.tokenizer.sot
         at = [
             span.start + each.prompt.index(sot)
             for span, each in zip(batch.spans, searches, strict=True)
         ]
-        return self.decoder.logits(self.decoder(batch)[self._upload(np.array(at))])
+        return self.decoder.logits(x[self._upload(np.array(at))])
 
     def align(
         self,
@@ -105,12 +114,12 @@ class Runner:
         """Advance every live row of `members` by `count` tokens."""
         if self._stepping is None or self._stepping.members != members:
             self._stepping = self.step_batch(members)
-        work = partial(self._step, self._stepping)
+        batch = self._stepping
         for _ in range(count):
             if self._graphs:
-                self._graphs.run(self._stepping.shape, work)
+                self._graphs.run((batch.prefill, batch.shape), partial(self._step, batch))
             else:
-                work()
+                self._step(batch)
 
     def forget_batch(self) -> None:
         """Let go of the caches that the last step used."""
@@ -120,23 +129,30 @@ class Runner:
         """Let go of the scratch memory that they hold."""
         self._graphs = self._graphs and Graphs()
 
-    def prefill_batch(self, members: Sequence[Member], searches: Sequence[Search]) -> Batch:
+    def prefill_batch(
+        self, members: Sequence[Member], searches: Sequence[Search], *, graphed: bool = False
+    ) -> Batch:
         own = self._upload(np.concatenate([member.rows for member in members]))
         self.table.index_copy_(0, own, self._upload(starting_rows(searches)))
-        batch = Batch(members, self.rows, prefill=True)
-        batch.bind(batch.shape, self._upload(batch.table(batch.shape)))
+        return self._batch(members, prefill=True, graphed=graphed)
+
+    def step_batch(self, members: Sequence[Member]) -> Batch:
+        return self._batch(members, prefill=False, graphed=self._graphs is not None)
+
+    def _batch(self, members: Sequence[Member], *, prefill: bool, graphed: bool) -> Batch:
+        batch = Batch(members, self.rows, prefill=prefill)
+        shape = batch.shape
+        if graphed:
+            shape = shape._replace(queries=bucket(shape.queries), tiles=bucket(shape.tiles))
+            key = prefill, shape
+            table = self._tables[key] = self._upload(batch.table(shape), self._tables.get(key))
+        else:
+            table = self._upload(batch.table(shape))
+        batch.bind(shape, table)
         return batch
+
+    def _prefill(self, batch: Batch) -> None:
+        self._prefilled[: batch.shape.queries] = self.decoder(batch)
 
     def _step(self, batch: Batch) -> None:
         self.ops.choose_tokens(self.decoder.logits(self.decoder(batch)), batch, self.vocabulary)
-
-    def step_batch(self, members: Sequence[Member]) -> Batch:
-        batch = Batch(members, self.rows, prefill=False)
-        shape = batch.shape
-        if self._graphs:
-            shape = shape._replace(queries=bucket(shape.queries), tiles=bucket(shape.tiles))
-        table = self._upload(batch.table(shape), into=self._step_tables.get(shape))
-        if self._graphs:
-            self._step_tables[shape] = table
-        batch.bind(shape, table)
-        return batch
