@@ -52,6 +52,16 @@ def test_the_fallback_stops_at_the_first_sound_attempt(run):
     assert len(engine.windows) == 1 and transcript.segments[0].temperature == 0.4
 
 
+def test_a_sound_retry_beats_a_likelier_loop_that_the_model_left(run):
+    def decode(window, search):
+        if search.temperature == 0:
+            return window.says(0, " I don't know." * 12 + " Yes.", window.seconds, logprob=-0.2)
+        return window.says_throughout(" word", logprob=-0.4)
+
+    transcript, _ = run(decode)
+    assert {segment.temperature for segment in transcript.segments} == {0.2}
+
+
 def test_when_every_attempt_is_doubtful_the_best_is_kept(run):
     def decode(window, search):
         if search.temperature == 0:  # a loop is very sure of itself

@@ -148,7 +148,7 @@ class ExcerptTranscriber:
             attempts.append(attempt)
             is_doubtful = decoder.is_repetitive(attempt) or decoder.is_unsure(attempt)
             if not (is_doubtful or self._has_loop(attempt)):
-                break
+                return attempt
         return max(attempts, key=lambda a: (not self._has_loop(a), a.hypothesis.avg_logprob))
 
     def _has_loop(self, attempt: Attempt) -> bool:
