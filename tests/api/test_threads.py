@@ -75,3 +75,19 @@ def test_the_copy_of_a_pipe_goes_without_the_cycle_collector(tiny_model, options
         assert gone.wait(PATIENCE)
     finally:
         gc.enable()
+
+
+def test_a_cancelled_recording_goes_without_the_cycle_collector(tiny_model):
+    audio, gone = np.tile(clip(1), 100), threading.Event()
+    scheduler = tiny_model._engine()._batcher._scheduler
+    weakref.finalize(audio, gone.set)
+    gc.disable()
+    try:
+        future = tiny_model.submit(audio, language="en")
+        while not (scheduler.open_slots() or future.done()):
+            gone.wait(0.001)
+        assert future.cancel()
+        del audio, future
+        assert gone.wait(PATIENCE)
+    finally:
+        gc.enable()

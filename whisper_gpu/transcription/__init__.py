@@ -1,5 +1,7 @@
 """One recording to its transcript. These coroutines run on the engine's loop."""
 
+import asyncio
+import traceback
 from functools import partial
 
 from whisper_gpu.audio import AudioSource
@@ -64,7 +66,12 @@ async def _transcribe(
     with recording:
         draft = Draft(recording, given_language(engine, options), on_segment, on_progress)
         run = ParallelRun if options.mode == "parallel" else SequentialRun
-        await run(engine, recording, options, draft).run()
+        try:
+            await run(engine, recording, options, draft).run()
+        except asyncio.CancelledError as error:
+            # These frames hold tasks that hold this error, and that cycle would keep the audio.
+            traceback.clear_frames(error.__traceback__)
+            raise
         end = recording.seconds_read
         if late := [start for start in options.clip_timestamps[::2] if start >= end]:
             draft.warnings.append(

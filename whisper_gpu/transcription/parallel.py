@@ -39,9 +39,12 @@ class ParallelRun:
         self._started: asyncio.Queue[tuple[float, asyncio.Task[Outcome]] | None] = asyncio.Queue()
 
     async def run(self) -> None:
-        async with task_group() as group:
-            group.create_task(self._write_in_order())
-            await self._start_all(group)
+        try:
+            async with task_group() as group:
+                group.create_task(self._write_in_order())
+                await self._start_all(group)
+        finally:
+            del self._started  # its cancelled tasks lead back here, and would keep their audio
         if probabilities := self._tally.probabilities():
             self._draft.set_language(probabilities)
 
