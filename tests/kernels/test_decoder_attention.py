@@ -56,11 +56,7 @@ def make_batch(randn, device):
 
         batch, twin = (Batch(each, rows, prefill=prefill) for each in (members, twins))
         twin.bind(twin.shape, twin.table(twin.shape).to(device))
-        shape = (
-            batch.shape
-            if prefill
-            else BatchShape(batch.shape.queries + 2, batch.shape.tiles + 1, 1)
-        )
+        shape = BatchShape(batch.shape.queries + 2, batch.shape.tiles + 1, 1)  # as for a graph
         batch.bind(shape, batch.table(shape).to(device))
         return batch, twin
 
