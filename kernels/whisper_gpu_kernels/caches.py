@@ -5,6 +5,7 @@ therefore grows and shrinks with the work, while captured CUDA graphs stay valid
 """
 
 import math
+import mmap
 from dataclasses import dataclass
 
 import torch
@@ -27,14 +28,19 @@ class CacheLayout:
         """Keys and values of one window's audio: (layers, 2, heads, frames, 64)."""
         shape = (self.layers, 2, self.heads, self.frames, HEAD_SIZE)
         if not self.int8_audio:
-            return torch.empty(shape, dtype=self.dtype, device=self.device)
-        with_scales = torch.empty(self.slot_bytes, dtype=torch.int8, device=self.device)
-        return with_scales[: math.prod(shape)].view(shape)
+            return self._allocate(self.slot_bytes).view(self.dtype).view(shape)
+        return self._allocate(self.slot_bytes)[: math.prod(shape)].view(shape)
 
     def self_cache(self, width: int, positions: int) -> Tensor:
         """Keys and values of one search's text: (layers, 2, heads, width, positions, 64)."""
         shape = (self.layers, 2, self.heads, width, positions, HEAD_SIZE)
-        return torch.empty(shape, dtype=self.dtype, device=self.device)
+        return self._allocate(width * positions * self.position_bytes).view(self.dtype).view(shape)
+
+    def _allocate(self, n_bytes: int) -> Tensor:
+        if self.device.type != "cpu":
+            return torch.empty(n_bytes, dtype=torch.int8, device=self.device)
+        # Pages of its own: in the C heap, caches leave holes that grow over thousands of windows.
+        return torch.frombuffer(mmap.mmap(-1, n_bytes, access=mmap.ACCESS_COPY), dtype=torch.int8)
 
     @property
     def position_bytes(self) -> int:
