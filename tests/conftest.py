@@ -1,7 +1,9 @@
 """Fixtures for the whole suite. Tests of the model run on the GPU when there is one."""
 
 import csv
+import functools
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,6 +31,26 @@ def pytest_runtest_setup(item):
 @pytest.fixture(scope="session")
 def device():
     return torch.device("cuda" if HAS_GPU else "cpu")
+
+
+@pytest.fixture
+def lean_interpreter(monkeypatch):
+    """Spares Triton's interpreter two chores that take most of its time and change no result."""
+    from triton.runtime import interpreter
+
+    # It repeats integer operations in 64 bits, for an assertion that only `debug` makes.
+    builder = interpreter.interpreter_builder
+    options = replace(builder.options, sanitize_overflow=builder.options.debug)
+    monkeypatch.setattr(builder, "options", options)
+
+    # At every call of a jitted function it patches all of `tl`, which lasts until the launch ends.
+    launch, patch_language = interpreter.GridExecutor.__call__, interpreter._patch_lang
+
+    def launch_patching_once(*arguments, **constants):
+        monkeypatch.setattr(interpreter, "_patch_lang", functools.cache(patch_language))
+        return launch(*arguments, **constants)
+
+    monkeypatch.setattr(interpreter.GridExecutor, "__call__", launch_patching_once)
 
 
 @pytest.fixture(scope="session")

@@ -15,7 +15,7 @@ TOLERANCE = {torch.float32: 1e-5, torch.float16: 2e-3, torch.bfloat16: 2e-2}
 
 
 @pytest.fixture
-def fused(device):
+def fused(device, lean_interpreter):
     if device.type == "cuda":
         return Fused(Target.of(device), device)
     return Fused(Target(capability=80, multiprocessors=8, shared_memory=166912), device)

@@ -29,7 +29,7 @@ class Recording(Kernels):
 
 
 @pytest.fixture
-def kernels(device, monkeypatch):
+def kernels(device, monkeypatch, lean_interpreter):
     gpu = Recording(device)
     monkeypatch.setattr(dispatch, "kernels_for", lambda _: gpu)
     return gpu
