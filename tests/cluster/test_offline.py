@@ -22,6 +22,7 @@ def inside(tmp_path, monkeypatch, tiny_checkpoint):  # which puts the model in t
     if reason := offline.why_not():
         pytest.skip(reason)
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("RAY_worker_niceness", "0")  # at Ray's 15, other tests starve its workers
 
     def run(*words):
         command = offline.offline([sys.executable, "-m", "tests.cluster.inside", *map(str, words)])
