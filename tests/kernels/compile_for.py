@@ -1,12 +1,16 @@
 """Compile every kernel that a model launches for a GPU that is not here; print their needs."""
 
 import json
+import os
 import sys
 from dataclasses import replace
 from unittest import mock
 
 import torch
+from triton import knobs
+from triton._C.libtriton import nvidia
 from triton.backends.compiler import GPUTarget
+from triton.backends.nvidia.compiler import CUDABackend
 from triton.runtime import driver
 
 from benchmarks.shapes import SHAPES
@@ -17,6 +21,34 @@ from whisper_gpu.model.checkpoints import open_checkpoint, tensor_shapes
 from whisper_gpu.model.precision import Precision
 from whisper_gpu_kernels.fused import Fused
 from whisper_gpu_kernels.fused.target import Target
+
+
+class LoweringReachedError(Exception):
+    """Carries the passes that Triton runs before it lowers a kernel to LLVM."""
+
+
+def stop_at_allocation():
+    """A kernel's shared memory is settled before the slow stages of its compilation."""
+    make_llir = CUDABackend.make_llir
+
+    def interrupt(passes, *_):
+        raise LoweringReachedError(passes)
+
+    def allocate(backend, module, metadata, *options):
+        try:
+            make_llir(backend, module, metadata, *options)
+        except LoweringReachedError as reached:
+            reached.args[0].run(module, "allocate")
+        metadata.update(name=module.get_entry_func_name(), shared=module.get_int_attr("ttg.shared"))
+        return ""
+
+    nvidia.passes.ttgpuir.add_to_llvmir = interrupt
+    CUDABackend.make_llir = allocate
+    CUDABackend.make_ptx = lambda *_: ""
+    CUDABackend.make_cubin = lambda *_: b""
+    # In the usual cache, a real run would find these empty kernels.
+    knobs.cache.dir = os.path.join(knobs.cache.dir, "allocated-only")
+    knobs.compilation.store_binary_only = True
 
 
 def compile_model(target, shape, compute_type):
@@ -41,6 +73,8 @@ def compile_model(target, shape, compute_type):
 
 
 if __name__ == "__main__":
-    *numbers, shape, compute_type = sys.argv[1:]
+    *numbers, shape, compute_type, last_stage = sys.argv[1:]
+    if last_stage == "allocation":
+        stop_at_allocation()
     kernels = compile_model(Target(*map(int, numbers)), shape, compute_type)
     print(json.dumps([(kernel.name, kernel.metadata.shared) for kernel in kernels]))

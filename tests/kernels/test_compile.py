@@ -18,6 +18,9 @@ CARDS = {
     90: (132, 232448),
     120: (170, 101376),
 }
+# Machine code is slow to make. Between them these two have every kernel, both ways to load a tile,
+# and the inline assembly. The others get that far on a machine with a GPU.
+ALWAYS_ASSEMBLED = {(89, "int8"), (90, "float16")}
 UNUSED = {
     "float32": {"matvec_kernel", "few_rows_kernel", "round_rows_kernel"},
     "float16": {"round_rows_kernel"},
@@ -36,9 +39,11 @@ def defined_kernels():
     ("capability", "dtype"),
     [*((each, "float16") for each in CARDS), (86, "float32"), (86, "int8"), (89, "int8")],
 )
-def test_kernels_fit_the_card(capability, dtype):
-    multiprocessors, shared_memory = CARDS[capability]
-    arguments = map(str, (capability, multiprocessors, shared_memory, "large-v3", dtype))
+def test_kernels_fit_the_card(capability, dtype, device):
+    _, shared_memory = CARDS[capability]
+    is_assembled = device.type == "cuda" or (capability, dtype) in ALWAYS_ASSEMBLED
+    last_stage = "machine-code" if is_assembled else "allocation"
+    arguments = map(str, (capability, *CARDS[capability], "large-v3", dtype, last_stage))
     # Its own process, because Triton chooses between interpreting and compiling at import.
     environment = os.environ | {"TRITON_INTERPRET": "0", "CUDA_VISIBLE_DEVICES": ""}
     command = [sys.executable, "-m", "tests.kernels.compile_for", *arguments]
