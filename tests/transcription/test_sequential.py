@@ -1,6 +1,7 @@
 """Sequential mode against openai-whisper, with the same weights in float32."""
 
 import pytest
+import torch.nn.functional as F
 
 from tests.transcription.material import assert_in_order, clip, join, seconds, silence
 from whisper_gpu.errors import OptionError
@@ -12,8 +13,16 @@ def long_recording():
     return join(1, 2, 3, silence(1.5), 4, 5, silence(0.5), 1, silence(2), 4, 3, 5, 2, silence(3), 1)
 
 
+def attend_without_broadcasting(q, k, v, **options):
+    """openai-whisper's beams share one window's keys, which sends torch down its slowest path."""
+    k, v = (each.expand(len(q), -1, -1, -1) for each in (k, v))
+    return F.scaled_dot_product_attention(q, k, v, **options)
+
+
 @pytest.fixture
-def both(tiny_model, openai_tiny):
+def both(tiny_model, openai_tiny, monkeypatch):
+    monkeypatch.setattr("whisper.model.scaled_dot_product_attention", attend_without_broadcasting)
+
     def transcribe(audio, beam_size=1, **options):
         options = {"language": "en", "temperature": 0.0, **options}
         ours = tiny_model.transcribe(audio, mode="sequential", beam_size=beam_size, **options)
