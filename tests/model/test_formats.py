@@ -89,8 +89,9 @@ def test_files_that_whisper_cpp_quantised(
     for name in tensor_shapes(checkpoint.config):
         exact = tiny_checkpoint.read(name)
         step = 2 * exact.abs().max() / (2**bits - 1)  # the widest that any block's can be
-        assert (checkpoint.read(name) - exact).abs().max() <= step, name
-        assert (checkpoint.read(name) - exact).norm() <= 2 / 2**bits * exact.norm(), name
+        error = checkpoint.read(name) - exact
+        assert error.abs().max() <= step, name
+        assert error.norm() <= 2 / 2**bits * exact.norm(), name
     with load_model(path, device=device) as model:
         assert "young man" in model.transcribe(samples[1].path, **GREEDY).text
 
