@@ -19,7 +19,7 @@ CLIENT: dict[str, Any] = {
 }
 _SERVER = (
     "weed server -s3 -ip=127.0.0.1 -master.telemetry=false -master.volumeSizeLimitMB=64 "
-    "-volume.max=32 -volume.minFreeSpace=0"
+    "-master.peers=none -volume.max=32 -volume.minFreeSpace=0"  # with no peers, no election
 )
 _PATIENCE = 180  # seconds to start
 
