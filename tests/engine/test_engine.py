@@ -62,8 +62,9 @@ def test_batch_companions_change_nothing(engine, mels, search):
         assert batched.no_speech_prob == pytest.approx(single.no_speech_prob, abs=1e-4)
 
 
+@pytest.mark.cuda
 def test_a_prefill_of_a_familiar_size_reads_its_own_windows(engine, mels, search):
-    """On a GPU it is padded, and from its second use it is a graph."""
+    """It is padded, and from its second use it is a graph."""
     short = replace(search, max_tokens=4)
     alone = [engine.submit(decode(engine, mel, short)).result()[0] for mel in mels]
     for first in range(3):

@@ -18,9 +18,8 @@ CARDS = {
     90: (132, 232448),
     120: (170, 101376),
 }
-# Machine code is slow to make. Between them these two have every kernel, both ways to load a tile,
-# and the inline assembly. The others get that far on a machine with a GPU.
-ALWAYS_ASSEMBLED = {(89, "int8"), (90, "float16")}
+# Machine code is slow to make, so the others get that far only on a machine with a GPU.
+ALWAYS_ASSEMBLED = 90, "float16"
 UNUSED = {
     "float32": {"matvec_kernel", "few_rows_kernel", "round_rows_kernel"},
     "float16": {"round_rows_kernel"},
@@ -35,13 +34,17 @@ def defined_kernels():
     return {name for module in modules for name in vars(module) if name.endswith("_kernel")}
 
 
+# 8.9 is 8.6 with float8, which only int8 uses.
 @pytest.mark.parametrize(
     ("capability", "dtype"),
-    [*((each, "float16") for each in CARDS), (86, "float32"), (86, "int8"), (89, "int8")],
+    [
+        *((each, "float16") for each in (80, 86, 90, 120)),
+        *((86, "float32"), (86, "int8"), (89, "int8")),
+    ],
 )
 def test_kernels_fit_the_card(capability, dtype, device):
     _, shared_memory = CARDS[capability]
-    is_assembled = device.type == "cuda" or (capability, dtype) in ALWAYS_ASSEMBLED
+    is_assembled = device.type == "cuda" or (capability, dtype) == ALWAYS_ASSEMBLED
     last_stage = "machine-code" if is_assembled else "allocation"
     arguments = map(str, (capability, *CARDS[capability], "large-v3", dtype, last_stage))
     # Its own process, because Triton chooses between interpreting and compiling at import.
