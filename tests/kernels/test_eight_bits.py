@@ -1,5 +1,6 @@
 """The 8-bit kernels against references that round as they do, and those against float32."""
 
+import json
 import os
 import subprocess
 import sys
@@ -124,28 +125,32 @@ def test_int8_cross_caches(fused, randn, device):
         assert error(torch.stack([read_audio(cache, ()) for cache in caches]), exact) < 7e-3
 
 
+@pytest.mark.parametrize("outputs", [128, 4096])
 @pytest.mark.parametrize("form", [WIDE, ROWS])
-def test_the_cpus_packed_products_match_the_imitation(randn, form):
-    x, (weight, bias) = randn(9, 384).float().cpu(), after_norm(randn, 384, 80)
+def test_the_cpus_products_match_the_imitation(randn, form, outputs):
+    x, (weight, bias) = randn(9, 384).float().cpu(), after_norm(randn, 384, outputs)
     weight, bias = quantize(weight.cpu(), form, balance(weight).cpu()), bias.cpu()
     packed = reference.pack(weight)
-    assert packed.values.is_mkldnn
-    is_exact = form == WIDE or reference.eight_bits._largest_input() == 127
-    expected = reference.linear(x, weight, bias)
-    assert error(reference.linear(x, packed, bias), expected) < (1e-4 if is_exact else 3e-2)
+    if reference.eight_bits._largest_input() == 127:
+        assert packed.values.is_mkldnn
+        assert packed.form == form
+    expected = reference.linear(x, weight._replace(form=packed.form), bias)
+    assert error(reference.linear(x, packed, bias), expected) < 1e-4
 
 
 def test_a_cpu_without_vnni_neither_overflows_nor_coarsens_the_weights():
     program = """
 import torch
 from whisper_gpu_kernels import reference, weights
-ones = torch.ones(32, 256)
+ones = torch.ones(4096, 256)
 weight = ones.index_fill(1, torch.arange(128), 126 / 127)  # which takes all eight bits
-for inputs in ("rows", "wide"):
-    packed = reference.pack(weights.quantize(weight, weights.Form(torch.int8, inputs)))
-    for sign in (1, -1):
-        print(sign * reference.logits(sign * ones, packed).mean().item())
+for inputs, outputs in ("rows", 4096), ("wide", 32), ("wide", 4096):
+    packed = reference.pack(weights.quantize(weight[:outputs], weights.Form(torch.int8, inputs)))
+    sums = [sign * reference.logits(sign * ones[:32], packed).mean().item() for sign in (1, -1)]
+    print([packed.values.element_size(), int(packed.values.is_mkldnn), *sums])
 """
     environment = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
     output = subprocess.check_output([sys.executable, "-c", program], env=environment)
-    assert list(map(float, output.split())) == pytest.approx([128 + 128 * 126 / 127] * 4)
+    exact = pytest.approx(128 + 128 * 126 / 127)
+    expected = [[1, is_packed, exact, exact] for is_packed in (False, False, True)]
+    assert list(map(json.loads, output.splitlines())) == expected

@@ -3,16 +3,22 @@
 from functools import cache, partial
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from ..weights import FLOAT8, Quantized, round_rows
+from .products import float_product
+
+_LEAST_PACKED = 2**20  # weights; fewer are widened in less time than a call to oneDNN takes
 
 
 def pack(weight: Quantized) -> Quantized:
     values, scales, input_scales, form = weight
     if values.device.type != "cpu" or form.dtype != torch.int8:
         return weight
+    # Without VNNI a product is slower than in float32, so it pays only by reading fewer bytes:
+    # for a large weight and few rows. The layers that round their inputs have many rows.
+    if _largest_input() < 127 and (form.inputs == "rows" or values.numel() < _LEAST_PACKED):
+        return weight._replace(form=form._replace(inputs="wide"))
     return Quantized(torch.ops.onednn.qlinear_prepack(values, None), scales, input_scales, form)
 
 
@@ -23,11 +29,13 @@ def product(x: Tensor, weight: Quantized, bias: Tensor | None) -> Tensor:
     if input_scales is not None and form.inputs != "bounded":
         x = x * input_scales
     if values.is_mkldnn:
-        y, row_scales = _packed_product(x, weight)
+        y, scales = _packed_product(x, weight)
+    elif form.inputs == "rows":
+        x, row_scales = round_rows(x, form.dtype)
+        y = float_product(x.float(), values.float()).mul_(row_scales)
     else:
-        x, row_scales = round_rows(x, form.dtype) if form.inputs == "rows" else (x, x.new_ones(1))
-        y = F.linear(x.float(), values.float()).mul_(scales)
-    return y.mul_(row_scales) if bias is None else torch.addcmul(bias, y, row_scales, out=y)
+        y = float_product(x, values.float())
+    return y.mul_(scales) if bias is None else torch.addcmul(bias, y, scales, out=y)
 
 
 def round_for(weight: Quantized, x: Tensor) -> Tensor:
@@ -38,12 +46,12 @@ def round_for(weight: Quantized, x: Tensor) -> Tensor:
 def _packed_product(x: Tensor, weight: Quantized) -> tuple[Tensor, Tensor]:
     """The product, and each row's scale.
 
-    An input that needs more bits than one row holds goes as two: its rounding, and the rest.
+    A wide input needs more bits than one row holds, so it goes as two: its rounding, and the rest.
     """
     largest = _largest_input()
     multiply = partial(_onednn, packed=weight.values, scales=weight.output_scales, largest=largest)
     rounded, row_scales = round_rows(x, torch.int8, largest)
-    if weight.form.inputs != "wide" and largest == 127:
+    if weight.form.inputs == "rows":
         return multiply(rounded), row_scales
     finer = 2 * largest  # what is left after one rounding is under half a step
     rest = (x / row_scales).sub_(rounded).mul_(finer).round_().to(torch.int8)

@@ -7,11 +7,7 @@ from torch import Tensor
 from ..operations import NORM_EPSILON
 from ..weights import Quantized, Weight, bounded_by
 from . import eight_bits
-
-# With these few rows, MKL reads the weights once for every three of them. Blocks of weights that
-# stay in the cache make that up to three times faster.
-_FEW_ROWS = range(4, 16)
-_BLOCK = 128
+from .products import float_product
 
 
 def layer_norm(
@@ -49,14 +45,9 @@ def logits(x: Tensor, embedding: Weight) -> Tensor:
 
 
 def _project(x: Tensor, weight: Weight, bias: Tensor | None = None) -> Tensor:
-    """(rows, inputs) to (rows, outputs)"""
     if isinstance(weight, Quantized):
         return eight_bits.product(x, weight, bias)
-    if len(x) not in _FEW_ROWS or len(weight) % _BLOCK or x.dtype != torch.float32:
-        return F.linear(x, weight, bias)
-    blocks = weight.unflatten(0, (-1, _BLOCK))
-    y = torch.bmm(x.expand(len(blocks), -1, -1), blocks.mT).transpose(0, 1).flatten(1)
-    return y if bias is None else y.add_(bias)
+    return float_product(x, weight, bias)
 
 
 def conv_gelu(
