@@ -1,12 +1,17 @@
 import platform
 import tracemalloc
 
+import numpy as np
 import psutil
 import pytest
 
 from tests.audio.made import save
 from tests.transcription.material import clip, join, silence
 from tests.transcription.scripted import ScriptedEngine
+from whisper_gpu.audio.vad import CHUNK
+from whisper_gpu.options import Options
+from whisper_gpu.transcription.packing import Packer
+from whisper_gpu.transcription.recording import BLOCK
 
 
 @pytest.mark.parametrize("mode", ["parallel", "sequential"])
@@ -35,3 +40,25 @@ def test_holes_in_the_heap_go_back_to_the_system(tiny_checkpoint):
     for _ in range(200):
         engine.transcribe(silence(0.1), language="en")
     assert before - resident().rss > 100e6
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="other heaps are left alone")
+def test_holes_go_back_during_one_long_recording(tiny_checkpoint):
+    engine, resident = ScriptedEngine(tiny_checkpoint), psutil.Process().memory_info
+    audio = save(silence(1800))
+    engine.transcribe(silence(100), language="en")
+    buffers = [b"x" * size for size in [100_000, 1000] * 2000]
+    before = resident().rss
+    del buffers[::2]
+    engine.transcribe(audio, language="en")
+    assert before - resident().rss > 100e6
+
+
+def test_a_waiting_window_does_not_keep_its_block():
+    block = np.linspace(0.5, 1, BLOCK, dtype=np.float32)
+    voice = np.ones(BLOCK // CHUNK, np.float32)
+    packer = Packer(Options.parse(vad_filter=False))
+    windows = packer.add(block, voice, last=False)
+    joined = np.concatenate([window.samples for window in windows])
+    assert np.array_equal(joined, block[: len(joined)])
+    assert not any(np.shares_memory(window.samples, block) for window in windows)

@@ -1,14 +1,19 @@
-"""Returns the C heap's free pages to the system, so that memory stays level over many recordings.
+"""Keeps holes in the C heap from piling up, so that memory stays level over any amount of audio.
 
-glibc gives back only the end of a heap, and torch's aligned buffers leave holes that it seldom
-fills again. Over thousands of clips, the holes would take several times the memory that is in use.
+glibc gives back only the end of a heap, and large buffers leave holes that it seldom fills again.
+Over thousands of windows, the holes would take several times the memory that is in use.
 """
 
 import ctypes
 import itertools
+import mmap
 import sys
 
-_RECORDINGS_A_TRIM = 200  # a trim takes tens of milliseconds, without the interpreter's lock
+import numpy as np
+
+# A trim takes tens of milliseconds, without the interpreter's lock.
+_RECORDINGS_A_TRIM = 200
+_BLOCKS_A_TRIM = 25  # of one recording: about half an hour
 
 _trim = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None
 _recordings = itertools.count(1)
@@ -18,3 +23,17 @@ def count_recording() -> None:
     """Call this from a thread that may block."""
     if _trim and next(_recordings) % _RECORDINGS_A_TRIM == 0:
         _trim(ctypes.c_size_t(0))
+
+
+def count_block(number: int) -> None:
+    """Likewise, for each block of a recording. `number` starts at 1."""
+    if _trim and number % _BLOCKS_A_TRIM == 0:
+        _trim(ctypes.c_size_t(0))
+
+
+def set_apart(array: np.ndarray) -> np.ndarray:
+    """A copy in pages of its own, which go back to the system as soon as it is freed."""
+    pages = mmap.mmap(-1, array.nbytes, access=mmap.ACCESS_COPY)
+    copy = np.ndarray(array.shape, array.dtype, pages)
+    np.copyto(copy, array)
+    return copy

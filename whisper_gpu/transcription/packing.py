@@ -7,6 +7,7 @@ import numpy as np
 from whisper_gpu.audio import N_SAMPLES, SAMPLE_RATE
 from whisper_gpu.audio.vad import CHUNK
 from whisper_gpu.options import Options, VadOptions
+from whisper_gpu.transcription import heap
 from whisper_gpu.transcription.excerpt import CHUNK_SECONDS, Excerpt, n_chunks, runs
 from whisper_gpu.transcription.levelling import levelled
 from whisper_gpu.transcription.voice import levels
@@ -54,7 +55,9 @@ class Packer:
         if self._gate:
             heard = self._gate.add(heard, last=last)
         self._pending += _inside_clips(heard, self._options.clip_timestamps)
-        return [levelled(e) for e in self._windows(last) if not self._gate or e.speaking.any()]
+        windows = [levelled(e) for e in self._windows(last) if not self._gate or e.speaking.any()]
+        # A window may wait long, and as a slice it would keep the whole block that it came from.
+        return windows if last else [Excerpt(heap.set_apart(e.chunks), e.facts) for e in windows]
 
     def _windows(self, last: bool) -> list[Excerpt]:
         windows = []

@@ -21,7 +21,7 @@ from whisper_gpu.transcription.safeguards import ExcerptTranscriber, Language, O
 from whisper_gpu.transcription.speech import Speech
 from whisper_gpu.transcription.tasks import task_group, together
 
-_MOST_READ_AHEAD = 192  # windows; their samples take 370 MB
+_MOST_READ_AHEAD = 160  # windows: a GPU's full batch and a quarter more, 310 MB of samples
 
 # One allowance for all of an engine's recordings, so memory does not grow with their number.
 _READ_AHEAD: weakref.WeakKeyDictionary[Engine, asyncio.Semaphore] = weakref.WeakKeyDictionary()
