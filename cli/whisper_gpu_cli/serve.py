@@ -60,5 +60,8 @@ def run(arguments: argparse.Namespace, console: Console) -> int:
     with bind(settings) as socket, model_flags.load(arguments, console) as model:
         from whisper_gpu.server.running import Server
 
+        # Without a stated size, a full batch could take the whole of a card that others share.
+        if model.device.type == "cuda" and (arguments.batch_size or arguments.max_memory):
+            model.warm_up()
         Server(model, settings).run([socket])
     return 0

@@ -8,6 +8,7 @@ import weakref
 
 import numpy as np
 import pytest
+import torch
 
 from whisper_gpu import Cancelled, ModelError, OptionError, load_model
 
@@ -70,3 +71,30 @@ def test_a_malformed_input_fails_alone(tiny_model):
     assert good.result.text == ""
     with pytest.raises(OptionError, match="use transcribe for one"):
         tiny_model.transcribe_many(silence)
+
+
+def test_a_warm_up_fills_the_batch_and_leaves_it_free(samples, device):
+    with load_model("tiny", device=device, batch_size=3) as model:
+        runner, rows = model._engine().runner, []
+        step = runner.step
+
+        def counted(members, count):
+            rows.append(sum(len(member.rows) for member in members))
+            step(members, count)
+
+        runner.step = counted
+        model.warm_up()
+        assert max(rows) == (15 if device.type == "cuda" else 10)  # a CPU starts with one window
+        assert "young man" in model.transcribe(samples[1].path, **QUICK).text
+
+
+@pytest.mark.cuda
+def test_gpu_memory_stays_level_after_a_warm_up(samples):
+    with load_model("tiny", device="cuda", batch_size=64) as model:
+        model.warm_up()
+        model.transcribe(samples[0].path)  # loads the voice detector
+        before = torch.cuda.memory_reserved()
+        for count in (5, 20, 60, 200):
+            clips = [sample.path for sample in samples] * (count // len(samples))
+            assert all(outcome.result for outcome in model.transcribe_many(clips))
+        assert torch.cuda.memory_reserved() - before < 100e6

@@ -7,7 +7,7 @@ import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import CancelledError, Future
-from typing import Any, Self, Unpack
+from typing import Any, Self, TypeVar, Unpack
 
 import numpy as np
 import torch
@@ -18,6 +18,7 @@ from whisper_gpu.api.live import LiveStream
 from whisper_gpu.api.streams import Outcome, SegmentStream, Stream, outcomes
 from whisper_gpu.audio import SAMPLE_RATE, AudioSource, drained
 from whisper_gpu.engine import Engine
+from whisper_gpu.engine.warm_up import run_full_batch
 from whisper_gpu.errors import Cancelled, ModelError, OptionError
 from whisper_gpu.formats.terminal import ProgressBar, segment_line
 from whisper_gpu.model.checkpoints import Checkpoint
@@ -27,6 +28,8 @@ from whisper_gpu.results import Segment, Transcript
 from whisper_gpu.transcription import detect_language, transcribe_recording
 from whisper_gpu.transcription.draft import OnProgress, OnSegment
 from whisper_gpu.transcription.live import Inbox, live_options
+
+T = TypeVar("T")
 
 _TURBO_LAYERS = (32, 4)  # of the encoder and the decoder
 
@@ -213,12 +216,12 @@ class Model:
         checked, engine = Options.parse(**options), self._engine()
         audio = drained(audio)
         future = engine.submit(detect_language(engine, audio, checked, sample_rate=sample_rate))
-        try:
-            return dict(sorted(future.result().items(), key=lambda item: -item[1]))
-        except CancelledError:
-            raise Cancelled("the model was closed before detection finished") from None
-        finally:
-            future.cancel()  # matters after Ctrl-C
+        return dict(sorted(_wait_for(future, "detection").items(), key=lambda item: -item[1]))
+
+    def warm_up(self) -> None:
+        """Run a full batch, so that a GPU's memory is taken now and not bit by bit under load."""
+        engine = self._engine()
+        _wait_for(engine.submit(run_full_batch(engine)), "its warm-up")
 
     def close(self) -> None:
         """Cancel any work in progress, return the device's memory and end the model's thread."""
@@ -282,6 +285,15 @@ class Model:
                     self._checkpoint, self.device, precision, self._batch_size, self._max_memory
                 )
             return self._engines[compute_type]
+
+
+def _wait_for(future: Future[T], work: str) -> T:
+    try:
+        return future.result()
+    except CancelledError:
+        raise Cancelled(f"the model was closed before {work} finished") from None
+    finally:
+        future.cancel()  # matters after Ctrl-C
 
 
 def _is_samples(inputs: object) -> bool:
