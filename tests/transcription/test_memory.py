@@ -12,6 +12,7 @@ from whisper_gpu.audio.vad import CHUNK
 from whisper_gpu.options import Options
 from whisper_gpu.transcription.packing import Packer
 from whisper_gpu.transcription.recording import BLOCK
+from whisper_gpu.transcription.voice import Listener
 
 
 @pytest.mark.parametrize("mode", ["parallel", "sequential"])
@@ -43,14 +44,20 @@ def test_holes_in_the_heap_go_back_to_the_system(tiny_checkpoint):
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="other heaps are left alone")
-def test_holes_go_back_during_one_long_recording(tiny_checkpoint):
+@pytest.mark.parametrize("n_recordings", [1, 5])
+def test_holes_go_back_within_an_hour_of_audio(tiny_checkpoint, n_recordings, monkeypatch):
+    async def hear_nothing(self, chunks):  # the detector would take most of this test's time
+        return np.zeros(len(chunks), np.float32)
+
+    monkeypatch.setattr(Listener, "hear", hear_nothing)
     engine, resident = ScriptedEngine(tiny_checkpoint), psutil.Process().memory_info
-    audio = save(silence(1800))
+    audio = save(silence(3600 / n_recordings))
     engine.transcribe(silence(100), language="en")
     buffers = [b"x" * size for size in [100_000, 1000] * 2000]
     before = resident().rss
     del buffers[::2]
-    engine.transcribe(audio, language="en")
+    for _ in range(n_recordings):
+        engine.transcribe(audio, language="en")
     assert before - resident().rss > 100e6
 
 

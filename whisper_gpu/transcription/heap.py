@@ -13,10 +13,10 @@ import numpy as np
 
 # A trim takes tens of milliseconds, without the interpreter's lock.
 _RECORDINGS_A_TRIM = 200
-_BLOCKS_A_TRIM = 25  # of one recording: about half an hour
+_BLOCKS_A_TRIM = 50  # whole ones, of any recordings: nearly an hour
 
 _trim = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None
-_recordings = itertools.count(1)
+_recordings, _blocks = itertools.count(1), itertools.count(1)
 
 
 def count_recording() -> None:
@@ -25,9 +25,9 @@ def count_recording() -> None:
         _trim(ctypes.c_size_t(0))
 
 
-def count_block(number: int) -> None:
-    """Likewise, for each block of a recording. `number` starts at 1."""
-    if _trim and number % _BLOCKS_A_TRIM == 0:
+def count_block() -> None:
+    """Call this from a thread that may block."""
+    if _trim and next(_blocks) % _BLOCKS_A_TRIM == 0:
         _trim(ctypes.c_size_t(0))
 
 

@@ -88,7 +88,8 @@ class Recording:
             block = next(self._blocks, np.empty(0, np.float32))
         if len(block) < BLOCK:
             self._close()
-        heap.count_block(1 + self._n_samples // BLOCK)
+        else:
+            heap.count_block()
         return block
 
     def _close(self) -> None:
