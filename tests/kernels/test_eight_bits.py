@@ -134,7 +134,9 @@ def test_the_cpus_products_match_the_imitation(randn, form, outputs):
     if reference.eight_bits._largest_input() == 127:
         assert packed.values.is_mkldnn
         assert packed.form == form
-    expected = reference.linear(x, weight._replace(form=packed.form), bias)
+    dequantised = weight.values * weight.output_scales[:, None] * weight.input_scales
+    is_wide = packed.form == WIDE
+    expected = F.linear(x, dequantised, bias) if is_wide else reference.linear(x, weight, bias)
     assert error(reference.linear(x, packed, bias), expected) < 1e-4
 
 
