@@ -5,9 +5,12 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import nullcontext
+from unittest.mock import Mock
 
 import pytest
 import soundfile
+import torch
 
 from tests.server.serving import PATIENCE, Client, file_part, form, reply_on, wait_until
 from tests.server.test_captions import messages
@@ -75,6 +78,23 @@ def test_bad_flags_are_refused_before_a_model_loads(flags, cause, capsys, monkey
     monkeypatch.delattr(command.model_flags, "load")
     assert main(["serve", "--port=0", *flags]) == 2
     assert cause in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("device", "flags", "n_warm_ups"),
+    [
+        ("cuda", ["--batch_size=8"], 1),
+        ("cuda", ["--max_memory=4GB"], 1),
+        ("cuda", [], 0),
+        ("cpu", ["--batch_size=8"], 0),
+    ],
+)
+def test_only_a_gpu_server_of_a_stated_size_warms_up(device, flags, n_warm_ups, monkeypatch):
+    model = Mock(device=torch.device(device))
+    monkeypatch.setattr(command.model_flags, "load", lambda *_: nullcontext(model))
+    monkeypatch.setattr("whisper_gpu.server.running.Server", Mock())
+    assert main(["serve", "--port=0", *flags]) == 0
+    assert model.warm_up.call_count == n_warm_ups
 
 
 def test_a_missing_extra_gives_the_pip_command(capsys, monkeypatch):

@@ -31,4 +31,5 @@ async def run_full_batch(engine: Engine) -> None:
         async with engine.window(mel) as window:
             await window.decode(search)
 
+    await decode()  # until the scheduler has seen a search, it leaves too little room for them
     await asyncio.gather(*(decode() for _ in range(engine.capacity)))
