@@ -34,6 +34,12 @@ def device():
 
 
 @pytest.fixture
+def two_audio_threads(monkeypatch):
+    """Read-ahead grows with the cores, so a limit on memory needs the same number everywhere."""
+    monkeypatch.setattr("whisper_gpu.audio.ranges._n_cores", lambda: 2)
+
+
+@pytest.fixture
 def lean_interpreter(monkeypatch):
     """Spares Triton's interpreter two chores that take most of its time and change no result."""
     from triton.runtime import interpreter

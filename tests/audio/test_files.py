@@ -85,7 +85,8 @@ def test_ranges_match_one_pass_whatever_the_threads(speech, monkeypatch, form):
     np.testing.assert_array_equal(load_audio(data), audio)
 
 
-def test_read_ahead_is_bounded():
+def test_read_ahead_is_bounded(monkeypatch):
+    monkeypatch.setattr(ranges, "_n_cores", lambda: 64)
     starts = []
 
     def read_range(start, stop):

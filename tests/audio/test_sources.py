@@ -39,11 +39,11 @@ def peak_megabytes(source):
 
 
 @pytest.mark.parametrize(("format", "copies"), [("WAV", 1), ("WAV", 2), ("CAF", 1)])
-def test_a_pipe_is_never_in_memory_whole(format, copies):
+def test_a_pipe_is_never_in_memory_whole(format, copies, two_audio_threads):
     data = save(silence(1200 / copies), format, "FLOAT") * copies  # 77 MB
     n_samples, peak = peak_megabytes(Trickle(data))
     assert n_samples == 1200 * SAMPLE_RATE
-    assert peak < 40
+    assert peak < 25
 
 
 def test_many_channels_are_decoded_a_little_at_a_time():

@@ -16,7 +16,7 @@ from whisper_gpu.transcription.voice import Listener
 
 
 @pytest.mark.parametrize("mode", ["parallel", "sequential"])
-def test_a_long_recording_is_never_in_memory_whole(tiny_checkpoint, mode):
+def test_a_long_recording_is_never_in_memory_whole(tiny_checkpoint, mode, two_audio_threads):
     engine = ScriptedEngine(tiny_checkpoint, lambda window, search: window.says_throughout(" Line"))
     options = {"mode": mode, "language": "en", "vad_filter": True}
     engine.transcribe(clip(2), **options)  # loads the voice detector
