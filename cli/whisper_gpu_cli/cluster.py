@@ -124,6 +124,7 @@ def _model_settings(arguments: argparse.Namespace) -> dict[str, Any]:
         "compute_type": arguments.compute_type or precision,
         "batch_size": arguments.batch_size,
         "max_memory": arguments.max_memory,
+        "backend": arguments.backend,
         "storage_options": arguments.storage_options and _read_options(arguments.storage_options),
     }
 

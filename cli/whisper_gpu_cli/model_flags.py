@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from whisper_gpu.api import Model
 
 _COMPUTE_TYPES = ("float32", "float16", "bfloat16", "int8")
+_BACKENDS = ("kernels", "torch")
 
 
 def add_flags(parser: Parser) -> None:
@@ -34,6 +35,8 @@ def add_flags(parser: Parser) -> None:
     flags.switch("--fp16", "compute in float16 (default: True on a GPU)", default=None)
     add("--batch_size", or_none(whole), "N", "30 s windows at once (default: what fits, up to 128)")
     add("--max_memory", or_none(str), "SIZE", "a cap on device memory, such as 4GB")
+    about = "kernels (Triton) or torch (default: the kernels, wherever they can run)"
+    add("--backend", one_of(_BACKENDS), "NAME", about)
     add("--threads", or_none(whole), "N", "CPU threads for torch (default: its own choice)")
 
 
@@ -82,6 +85,7 @@ def load(arguments: argparse.Namespace, console: Console, task: str = "transcrib
         compute_type=arguments.compute_type or hardware.compute_type_for(arguments.fp16, device),
         batch_size=arguments.batch_size,
         max_memory=arguments.max_memory,
+        backend=arguments.backend,
     )
     card = f" ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else ""
     console.note(f"model {model.name} on {device}{card}, {model.compute_type}")

@@ -3,18 +3,21 @@
 import functools
 import logging
 import sys
+from typing import Literal
 
 import torch
 
 from . import reference
 from .operations import Operations
 
+Backend = Literal["kernels", "torch"]
+
 OLDEST_CAPABILITY = (8, 0)
 
 
-def for_device(device: torch.device) -> Operations:
+def for_device(device: torch.device, backend: Backend | None = None) -> Operations:
     """The operations for `device`. An instance keeps scratch memory: use it on one stream only."""
-    if not runs_kernels(device):
+    if backend == "torch" or not runs_kernels(device):
         return reference
     from .fused import Fused
     from .fused.target import Target

@@ -11,6 +11,7 @@ from whisper_gpu.audio import (
     log10_mel,
     log_mel_spectrogram,
 )
+from whisper_gpu_kernels import for_device
 
 TOLERANCE = 1e-4  # of values from about -1 to 1
 
@@ -26,8 +27,9 @@ def test_log_mel_matches_openai_whisper(samples, device, n_mels, padding):
 def test_a_stretch_with_margins_is_a_slice_of_the_whole(samples, device):
     audio = torch.tensor(load_audio(samples[0].path), device=device)
     stretch = audio[100 * HOP_LENGTH - MARGIN : 350 * HOP_LENGTH + MARGIN]
-    expected = log10_mel(audio, 80)[:, 100:350]
-    torch.testing.assert_close(log10_mel(stretch, 80, has_margins=True), expected)
+    ops = for_device(device)
+    expected = log10_mel(ops, audio, 80)[:, 100:350]
+    torch.testing.assert_close(log10_mel(ops, stretch, 80, has_margins=True), expected)
 
 
 @pytest.mark.parametrize("n_samples", [0, 1, 159, 160, 200, 201])

@@ -156,7 +156,7 @@ def test_plain_torch_runs_on_a_gpu_without_kernels(
     tiny_checkpoint, device, samples, monkeypatch, caplog, compute_type
 ):
     monkeypatch.setattr(support, "why_no_kernels", lambda device: "the card is too old")
-    for module, name in ((support, "runs_kernels"), (mel, "_frontend")):
+    for module, name in ((support, "runs_kernels"), (mel, "_operations")):
         monkeypatch.setattr(module, name, functools.cache(getattr(module, name).__wrapped__))
     monkeypatch.setattr("whisper_gpu_kernels.fused.Launcher.launch", None)
     with Model(tiny_checkpoint, device, compute_type) as model:

@@ -35,7 +35,7 @@ def call(name, change, device="cpu"):
 
 
 def test_every_public_function_is_listed():
-    assert set(ops.__all__) == {*CALLS, "Operations", "for_device"}
+    assert set(ops.__all__) == {*CALLS, "Backend", "Operations", "for_device"}
 
 
 @pytest.mark.parametrize("name", CALLS)

@@ -10,6 +10,8 @@ from typing import Literal, cast, get_args
 import torch
 
 from whisper_gpu.errors import DeviceError, OptionError
+from whisper_gpu_kernels import Backend as Backend
+from whisper_gpu_kernels.support import why_no_kernels
 
 ComputeType = Literal["float32", "float16", "bfloat16", "int8"]
 
@@ -78,6 +80,13 @@ def compute_type_for(fp16: bool | None, device: torch.device) -> ComputeType | N
         _log.warning("fp16 needs a GPU: computing in float32")
         return "float32"
     return "float16" if fp16 else "float32"
+
+
+def check_backend(backend: Backend | None, device: torch.device) -> None:
+    if backend is not None and backend not in (known := get_args(Backend)):
+        raise OptionError(f"backend cannot be {backend!r}: give {' or '.join(known)}")
+    if backend == "kernels" and (reason := why_no_kernels(device)):
+        raise DeviceError(f"cannot use the backend kernels on {device}, because {reason}")
 
 
 def check_batch_size(batch_size: int | None) -> None:

@@ -27,6 +27,7 @@ def load_model(
     compute_type: hardware.ComputeType | None = None,
     batch_size: int | None = None,
     max_memory: int | str | None = None,
+    backend: hardware.Backend | None = None,
 ) -> Model:
     """Load a Whisper model, downloading it the first time.
 
@@ -41,15 +42,19 @@ def load_model(
         batch_size: The most 30 s windows to work on at once. By default, as many as fit, up to
             128 on a GPU and 32 on a CPU.
         max_memory: A cap on device memory, weights included: bytes, or text such as "4GB".
+        backend: "kernels" for the Triton kernels, or "torch" for torch's own operations. By
+            default the kernels, wherever they can run.
     """
     if not isinstance(name, str | os.PathLike | None):
         raise OptionError(f"a model is a name or a folder, not {type(name).__name__}")
     hardware.check_batch_size(batch_size)
     memory = hardware.parse_memory(max_memory)
     device = hardware.choose_device(device)
+    hardware.check_backend(backend, device)
     compute_type = hardware.choose_compute_type(compute_type, device)
     name = hardware.default_model(device) if name is None else os.fspath(name)
-    return Model(open_checkpoint(name, download_root), device, compute_type, batch_size, memory)
+    checkpoint = open_checkpoint(name, download_root)
+    return Model(checkpoint, device, compute_type, batch_size, memory, backend)
 
 
 def transcribe(

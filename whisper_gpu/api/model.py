@@ -44,12 +44,14 @@ class Model:
         compute_type: hardware.ComputeType,
         batch_size: int | None = None,
         max_memory: int | None = None,
+        backend: hardware.Backend | None = None,
     ) -> None:
         self.name = checkpoint.name
         self.device = device
         self.compute_type = compute_type
         self.is_multilingual = checkpoint.tokenizer.is_multilingual
         self._checkpoint, self._batch_size, self._max_memory = checkpoint, batch_size, max_memory
+        self._backend = backend
         self._engines: dict[hardware.ComputeType, Engine] = {}
         self._lock = threading.Lock()
         self._has_warned = False
@@ -282,7 +284,12 @@ class Model:
                         f"give compute_type={compute_type!r} to load_model instead"
                     )
                 self._engines[compute_type] = Engine(
-                    self._checkpoint, self.device, precision, self._batch_size, self._max_memory
+                    self._checkpoint,
+                    self.device,
+                    precision,
+                    self._batch_size,
+                    self._max_memory,
+                    self._backend,
                 )
             return self._engines[compute_type]
 

@@ -32,11 +32,13 @@ def log_mel_spectrogram(
     if str(device).startswith("cuda") and not torch.cuda.is_available():
         raise DeviceError(f"cannot use {device}, because torch finds no GPU: use the device cpu")
     samples = torch.tensor(load_audio(audio), device=device)
-    raw = log10_mel(pad(samples, (0, padding)), n_mels)
+    raw = log10_mel(_operations(samples.device), pad(samples, (0, padding)), n_mels)
     return normalise_mel(raw, raw.max()) if raw.numel() else raw
 
 
-def log10_mel(samples: Tensor, n_mels: int, *, has_margins: bool = False) -> Tensor:
+def log10_mel(
+    ops: Operations, samples: Tensor, n_mels: int, *, has_margins: bool = False
+) -> Tensor:
     """(n,) float32 samples to (n_mels, n // HOP_LENGTH), before normalising.
 
     Frame i is centred on sample i * HOP_LENGTH, and the ends are mirrored. For a stretch inside a
@@ -45,9 +47,8 @@ def log10_mel(samples: Tensor, n_mels: int, *, has_margins: bool = False) -> Ten
     if not has_margins:
         mode = "reflect" if len(samples) > MARGIN else "constant"
         samples = pad(samples[None], (MARGIN, MARGIN), mode)[0]
-    ops, filters = _frontend(n_mels, samples.device)
     with torch.cuda.device_of(samples):
-        return ops.log_mel(samples, filters, HOP_LENGTH)
+        return ops.log_mel(samples, _filters_on(samples.device, n_mels), HOP_LENGTH)
 
 
 def normalise_mel(raw: Tensor, maximum: Tensor | float) -> Tensor:
@@ -55,10 +56,12 @@ def normalise_mel(raw: Tensor, maximum: Tensor | float) -> Tensor:
     return (raw.clamp(min=maximum - _DYNAMIC_RANGE) + 4) / 4
 
 
+_operations = functools.cache(for_device)  # for callers that have no model
+
+
 @functools.cache
-def _frontend(n_mels: int, device: torch.device) -> tuple[Operations, Tensor]:
-    filters = torch.tensor(_mel_filters(n_mels), dtype=torch.float32, device=device)
-    return for_device(device), filters
+def _filters_on(device: torch.device, n_mels: int) -> Tensor:
+    return torch.tensor(_mel_filters(n_mels), dtype=torch.float32, device=device)
 
 
 def _mel_filters(n_mels: int) -> np.ndarray:

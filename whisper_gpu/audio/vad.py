@@ -12,8 +12,8 @@ from safetensors.torch import load_file
 from torch import Tensor
 from torch.nn.functional import linear
 
-import whisper_gpu_kernels
 from whisper_gpu.errors import ModelError
+from whisper_gpu_kernels import Operations
 
 CHUNK = 512  # samples that get one probability: 32 ms
 CONTEXT = 64  # samples of the previous chunk that the network sees too
@@ -25,9 +25,9 @@ _CONVOLUTION_STRIDES = {"conv1": 1, "conv2": 2, "conv3": 2, "conv4": 1}
 
 
 class Silero:
-    def __init__(self, device: torch.device) -> None:
+    def __init__(self, ops: Operations, device: torch.device) -> None:
         weights = load_file(_weights_path())
-        self._kernels = whisper_gpu_kernels.for_device(device)
+        self._ops = ops
         self._frame_index = _frame_index().to(device)
         self._fourier_basis = weights["stft_conv.weight"][:, 0].to(device)
 
@@ -58,7 +58,7 @@ class Silero:
         `state`, (sequences, 2, N_HIDDEN), is advanced in place by each sequence's length.
         """
         gates = linear(features, self._input_weight, self._gate_bias)
-        hidden = self._kernels.lstm(gates, self._hidden_weight, lengths, state)
+        hidden = self._ops.lstm(gates, self._hidden_weight, lengths, state)
         return linear(hidden.relu(), self._output_weight, self._output_bias).sigmoid_()[..., 0]
 
 

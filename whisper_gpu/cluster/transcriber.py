@@ -31,11 +31,12 @@ class Transcriber:
         compute_type: Any = None,
         batch_size: int | None = None,
         max_memory: int | str | None = None,
+        backend: Any = None,
         **options: Unpack[OptionArguments],
     ) -> None:
         """
         Args:
-            model: As for `load_model`, like `device` and the four arguments after it.
+            model: As for `load_model`, like `device` and the five arguments after it.
             column: The column that holds each recording's path, URL or encoded bytes.
             storage_options: By a URL's scheme, the arguments of its filesystem, such as
                 `{"s3": {"region": "eu-west-1"}}`.
@@ -54,6 +55,7 @@ class Transcriber:
             compute_type=compute_type,
             batch_size=batch_size,
             max_memory=max_memory,
+            backend=backend,
         )
 
     def __call__(self, batch: Any) -> pa.Table:

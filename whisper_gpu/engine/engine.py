@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from whisper_gpu_kernels import for_device
+from whisper_gpu_kernels import Backend, for_device
 
 from ..errors import ModelError
 from ..model.checkpoints import Checkpoint
@@ -41,6 +41,7 @@ class Engine:
         precision: Precision,
         batch_size: int | None = None,
         max_memory: int | None = None,
+        backend: Backend | None = None,
     ) -> None:
         if device.type == "cuda" and device.index is None:
             device = torch.device("cuda", torch.cuda.current_device())
@@ -60,7 +61,7 @@ class Engine:
         self._thread = threading.Thread(target=self._work, name="whisper-gpu-engine", daemon=True)
         self._thread.start()
         try:
-            self.submit(self._load(checkpoint)).result()
+            self.submit(self._load(checkpoint, backend)).result()
         except BaseException as error:
             self.close()
             if is_out_of_memory(error):
@@ -122,8 +123,9 @@ class Engine:
         if threading.current_thread() is not self._thread:
             self._thread.join()
 
-    async def _load(self, checkpoint: Checkpoint) -> None:
-        ops, config = for_device(self.device), self.config
+    async def _load(self, checkpoint: Checkpoint, backend: Backend | None) -> None:
+        self.ops = ops = for_device(self.device, backend)
+        config = self.config
         self.runner = runner = Runner(
             checkpoint, self.precision, ops, self._budget.max_rows, self._transfers
         )

@@ -47,5 +47,5 @@ class Speech:
 def window_mel(engine: Engine, excerpt: Excerpt) -> Tensor:
     """(n_mels, N_FRAMES): the excerpt followed by silence, normalised by its own maximum."""
     samples = engine.upload(excerpt.samples)
-    raw = log10_mel(pad(samples, (0, N_SAMPLES - len(samples))), engine.config.n_mels)
+    raw = log10_mel(engine.ops, pad(samples, (0, N_SAMPLES - len(samples))), engine.config.n_mels)
     return normalise_mel(raw, raw.max())

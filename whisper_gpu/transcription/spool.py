@@ -86,7 +86,7 @@ class Spool:
 
     def _log10_mel(self, samples: np.ndarray) -> Tensor:
         engine = self._engine
-        return log10_mel(engine.upload(samples), engine.config.n_mels, has_margins=True)
+        return log10_mel(engine.ops, engine.upload(samples), engine.config.n_mels, has_margins=True)
 
     def _read(self, start: int) -> np.ndarray:
         mirrored = max(-start, 0)

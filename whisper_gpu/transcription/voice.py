@@ -12,6 +12,7 @@ from torch import Tensor
 
 from whisper_gpu.audio.vad import CHUNK, CONTEXT, N_HIDDEN, Silero
 from whisper_gpu.engine import Engine
+from whisper_gpu_kernels import Operations
 
 _PASS_CHUNKS = 8192  # padding included; about 100 MB of activations
 
@@ -26,7 +27,7 @@ class Listener:
 
     def __init__(self, engine: Engine) -> None:
         if engine not in _DETECTORS:
-            _DETECTORS[engine] = engine.with_memory(lambda: _Detector(engine.device))
+            _DETECTORS[engine] = engine.with_memory(lambda: _Detector(engine.ops, engine.device))
         self._engine, self._detector = engine, _DETECTORS[engine]
         self._previous = np.zeros((1, CHUNK), np.float32)
         self._earlier_levels = np.zeros(_LEVEL_REACH, np.float32)
@@ -59,9 +60,9 @@ class _Request:
 class _Detector:
     """One engine's copy of the network, and the requests that wait for it."""
 
-    def __init__(self, device: torch.device) -> None:
+    def __init__(self, ops: Operations, device: torch.device) -> None:
         self.initial_state = torch.zeros(2, N_HIDDEN, dtype=torch.float32, device=device)
-        self._network = Silero(device)
+        self._network = Silero(ops, device)
         self._waiting: deque[_Request] = deque()
         self._worker: asyncio.Task[None] | None = None
 
