@@ -16,7 +16,8 @@ from whisper_gpu.errors import (
     TranscriptError,
     WhisperError,
 )
-from whisper_gpu.results import Segment, Transcript, Word
+from whisper_gpu.results import Segment, Word
+from whisper_gpu.transcript import Transcript
 
 __version__ = "0.1.0"
 

@@ -1,14 +1,10 @@
 """A transcript and its parts. Each has typed attributes and reads like openai-whisper's dicts."""
 
-import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Self, Unpack
+from typing import Any, ClassVar, Self
 
 from whisper_gpu.errors import TranscriptError
-
-if TYPE_CHECKING:
-    from whisper_gpu.formats.layout import LayoutArguments
 
 SCHEMA_VERSION = 1
 _MAX_SECONDS = 1e9  # keeps infinity and NaN out of saved times
@@ -97,8 +93,8 @@ def timed_words(segment: Segment) -> list[Word]:
 
 
 @dataclass(slots=True, kw_only=True)
-class Transcript(_Record):
-    """All that was heard in one recording."""
+class TranscriptData(_Record):
+    """What the formats read and write. `whisper_gpu.transcript.Transcript` adds the methods."""
 
     text: str
     segments: list[Segment]
@@ -136,21 +132,6 @@ class Transcript(_Record):
             warnings=list(top.get("warnings", list, ())),
             notes=list(top.get("notes", list, ())),
         )
-
-    def save(
-        self,
-        path: str | os.PathLike[str],
-        format: str | None = None,
-        **layout: "Unpack[LayoutArguments]",
-    ) -> None:
-        """Write a txt, srt, vtt, tsv or json file; by default, what the path's ending names.
-
-        Subtitles follow the words if those were timed (`word_timestamps` or `subtitle_timing`).
-        Otherwise the times within a segment are estimated.
-        """
-        from whisper_gpu import formats  # it imports this module
-
-        formats.save(self, path, format, formats.Layout.parse(**layout))
 
 
 _REQUIRED: Any = object()

@@ -1,11 +1,11 @@
 """`whisper-gpu convert`: a saved transcript in other formats, with no model."""
 
 import argparse
-from pathlib import Path
 
 from whisper_gpu import formats
 from whisper_gpu.errors import TranscriptError
 from whisper_gpu.formats.units import has_word_times
+from whisper_gpu.transcript import Transcript
 from whisper_gpu_cli import outputs
 from whisper_gpu_cli.console import Console
 from whisper_gpu_cli.parsing import Parser
@@ -28,7 +28,7 @@ def run(arguments: argparse.Namespace, console: Console) -> int:
     subtitles = formats.SUBTITLE_FORMATS.intersection(files.formats)
     for source in files.inputs:
         try:
-            transcript = formats.load(Path(source))
+            transcript = Transcript.load(source)
         except TranscriptError as error:
             console.error(error, source)
             continue

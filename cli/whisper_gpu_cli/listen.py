@@ -17,7 +17,8 @@ from whisper_gpu.errors import AudioError, OptionError, WhisperError
 from whisper_gpu.files import STDIN, Inputs, NamePattern
 from whisper_gpu.formats.terminal import segment_line
 from whisper_gpu.formats.text import one_line, width
-from whisper_gpu.results import Segment, Transcript
+from whisper_gpu.results import Segment
+from whisper_gpu.transcript import Transcript
 from whisper_gpu_cli import model_flags, option_flags, outputs
 from whisper_gpu_cli.console import SOME_FILES_FAILED, Console
 from whisper_gpu_cli.parsing import Parser, Section, number, whole

@@ -15,7 +15,7 @@ from whisper_gpu import formats
 from whisper_gpu.errors import OptionError, WhisperError
 from whisper_gpu.files import STDIN, Inputs, NamePattern, output_stems, own_stem
 from whisper_gpu.formats import Layout
-from whisper_gpu.results import Transcript
+from whisper_gpu.transcript import Transcript
 from whisper_gpu_cli.console import Console
 from whisper_gpu_cli.parsing import Parser, Section, number, or_none, whole
 

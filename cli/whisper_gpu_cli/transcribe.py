@@ -10,7 +10,8 @@ from whisper_gpu.files import STDIN, NamePattern, find_inputs
 from whisper_gpu.formats.terminal import segment_line
 from whisper_gpu.languages import LANGUAGES
 from whisper_gpu.options import Options
-from whisper_gpu.results import Segment, Transcript
+from whisper_gpu.results import Segment
+from whisper_gpu.transcript import Transcript
 from whisper_gpu_cli import model_flags
 from whisper_gpu_cli.console import Console, shown
 from whisper_gpu_cli.outputs import Outputs

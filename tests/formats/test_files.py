@@ -42,7 +42,7 @@ def test_json_is_read_back_as_editors_save_it(tmp_path, encoding):
     transcript.warnings.append(os.fsdecode(b"caf\xe9.wav is damaged"))
     transcript.save(path)
     path.write_text(path.read_text("utf-8"), encoding, newline="\r\n")
-    assert formats.load(path) == transcript
+    assert Transcript.load(path) == transcript
 
 
 @pytest.mark.parametrize(
@@ -51,7 +51,7 @@ def test_json_is_read_back_as_editors_save_it(tmp_path, encoding):
 def test_an_unreadable_file_is_named(tmp_path, data, cause):
     (tmp_path / "a.json").write_bytes(data)
     with pytest.raises(TranscriptError, match=cause):
-        formats.load(tmp_path / "a.json")
+        Transcript.load(tmp_path / "a.json")
 
 
 def test_the_format_comes_from_the_ending_or_the_argument(tmp_path):

@@ -13,10 +13,11 @@ from typing import NamedTuple
 import openai
 from websockets.sync.client import connect
 
-from whisper_gpu.results import Segment, Transcript, Word
+from whisper_gpu.results import Segment, Word
 from whisper_gpu.server.address import bind, url_of
 from whisper_gpu.server.running import Server
 from whisper_gpu.server.settings import Settings
+from whisper_gpu.transcript import Transcript
 
 PATIENCE = 120  # seconds; only a failing test waits this long
 TRANSCRIPTIONS = "/v1/audio/transcriptions"

@@ -80,4 +80,4 @@ def test_every_format_labels_the_channel_and_keeps_its_limits(tmp_path):
     assert "00:01.000 --> 00:05.000" in files["vtt"]
     assert segment_line(segments[1]).endswith("[channel 1] Yes, go on.")
     call.save(tmp_path / "call.json")
-    assert formats.load(tmp_path / "call.json") == call
+    assert Transcript.load(tmp_path / "call.json") == call

@@ -15,7 +15,8 @@ from whisper_gpu.audio import AudioSource, EncodedFile, drained
 from whisper_gpu.engine import Engine
 from whisper_gpu.errors import Cancelled, ModelError
 from whisper_gpu.options import Options
-from whisper_gpu.results import Segment, Transcript
+from whisper_gpu.results import Segment
+from whisper_gpu.transcript import Transcript
 from whisper_gpu.transcription import transcribe_recording
 
 _MAX_RUNNING = 192  # each holds its audio, and some of the 1024 files that may often be open

@@ -11,7 +11,7 @@ from typing import Self
 from whisper_gpu.engine import Engine
 from whisper_gpu.errors import Cancelled, OptionError
 from whisper_gpu.options import Options
-from whisper_gpu.results import Transcript
+from whisper_gpu.transcript import Transcript
 from whisper_gpu.transcription.live import Captioner, Inbox, LiveUpdate, Pcm
 from whisper_gpu.transcription.live.bell import Bell
 

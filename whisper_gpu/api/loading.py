@@ -12,7 +12,7 @@ from whisper_gpu.audio import AudioSource
 from whisper_gpu.errors import OptionError
 from whisper_gpu.model.checkpoints import open_checkpoint
 from whisper_gpu.options import OptionArguments, Options
-from whisper_gpu.results import Transcript
+from whisper_gpu.transcript import Transcript
 from whisper_gpu.transcription.draft import OnProgress
 
 ModelName = str | os.PathLike[str]

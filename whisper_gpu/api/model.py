@@ -24,7 +24,8 @@ from whisper_gpu.formats.terminal import ProgressBar, segment_line
 from whisper_gpu.model.checkpoints import Checkpoint
 from whisper_gpu.model.precision import Precision
 from whisper_gpu.options import OptionArguments, Options
-from whisper_gpu.results import Segment, Transcript
+from whisper_gpu.results import Segment
+from whisper_gpu.transcript import Transcript
 from whisper_gpu.transcription import detect_language, transcribe_recording
 from whisper_gpu.transcription.draft import OnProgress, OnSegment
 from whisper_gpu.transcription.live import Inbox, live_options

@@ -8,7 +8,8 @@ from typing import Any, Generic, Self, TypeVar
 
 from whisper_gpu.api.jobs import Progress, Run
 from whisper_gpu.errors import Cancelled
-from whisper_gpu.results import Segment, Transcript
+from whisper_gpu.results import Segment
+from whisper_gpu.transcript import Transcript
 
 T = TypeVar("T")
 

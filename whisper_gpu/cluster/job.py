@@ -16,7 +16,7 @@ from whisper_gpu.cluster import rows
 from whisper_gpu.cluster.outputs import Recording, UsualFiles
 from whisper_gpu.cluster.transcriber import Transcriber
 from whisper_gpu.errors import DeviceError, OptionError, WhisperError
-from whisper_gpu.results import Transcript
+from whisper_gpu.transcript import Transcript
 
 _CPU_THREADS = 4  # of a worker, unless chosen
 _RETRIES = 2  # of a task whose worker is lost

@@ -21,7 +21,7 @@ from whisper_gpu.cluster import rows
 from whisper_gpu.cluster.storage import DRAFTS, Storage, draft_in, is_remote
 from whisper_gpu.errors import OptionError, WhisperError
 from whisper_gpu.files import Inputs, NamePattern, output_stems
-from whisper_gpu.results import Transcript
+from whisper_gpu.transcript import Transcript
 
 _LONGEST_WAIT = 60.0  # seconds between parts, in a long run
 

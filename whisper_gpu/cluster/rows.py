@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from whisper_gpu.errors import WhisperError
-from whisper_gpu.results import Transcript
+from whisper_gpu.transcript import Transcript
 
 Row = dict[str, Any]
 

@@ -11,7 +11,7 @@ from whisper_gpu.cluster import rows
 from whisper_gpu.cluster.storage import Storage, StorageOptions
 from whisper_gpu.errors import OptionError
 from whisper_gpu.options import OptionArguments, Options
-from whisper_gpu.results import Transcript
+from whisper_gpu.transcript import Transcript
 
 
 class Transcriber:

@@ -4,23 +4,24 @@ import json
 import os
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from whisper_gpu.errors import OptionError, TranscriptError
 from whisper_gpu.formats.cues import lay_out
 from whisper_gpu.formats.layout import Layout
 from whisper_gpu.formats.subtitles import render_srt, render_vtt
 from whisper_gpu.formats.text import channel_label, milliseconds, one_line
-from whisper_gpu.results import Transcript
+from whisper_gpu.results import TranscriptData
 
-__all__ = ["FORMATS", "SUBTITLE_FORMATS", "Layout", "load", "render", "save", "write_whole"]
+__all__ = ["FORMATS", "SUBTITLE_FORMATS", "Layout", "read_json", "render", "save", "write_whole"]
 
 
-def _render_txt(transcript: Transcript) -> str:
+def _render_txt(transcript: TranscriptData) -> str:
     lines = ((segment.channel, one_line(segment.text)) for segment in transcript.segments)
     return "".join(f"{channel_label(channel)}{line}\n" for channel, line in lines if line)
 
 
-def _render_tsv(transcript: Transcript) -> str:
+def _render_tsv(transcript: TranscriptData) -> str:
     rows: list[tuple[object, ...]] = [("start", "end", "text", "channel")]
     for segment in transcript.segments:
         times = milliseconds(segment.start), milliseconds(segment.end)
@@ -40,7 +41,7 @@ def _cell(text: str) -> str:
     return text
 
 
-def _render_json(transcript: Transcript) -> str:
+def _render_json(transcript: TranscriptData) -> str:
     return json.dumps(transcript.to_dict(), ensure_ascii=False) + "\n"
 
 
@@ -50,7 +51,7 @@ SUBTITLE_FORMATS = frozenset(_SUBTITLES)
 FORMATS = ("txt", "srt", "vtt", "tsv", "json")
 
 
-def render(transcript: Transcript, formats: Iterable[str], layout: Layout) -> dict[str, str]:
+def render(transcript: TranscriptData, formats: Iterable[str], layout: Layout) -> dict[str, str]:
     """The text of each format. The subtitle formats share one layout of the cues."""
     texts, cues = {}, None
     for name in formats:
@@ -63,7 +64,7 @@ def render(transcript: Transcript, formats: Iterable[str], layout: Layout) -> di
 
 
 def save(
-    transcript: Transcript, path: str | os.PathLike[str], format: str | None, layout: Layout
+    transcript: TranscriptData, path: str | os.PathLike[str], format: str | None, layout: Layout
 ) -> None:
     path = Path(path)
     name = (format or path.suffix).removeprefix(".").lower()
@@ -91,14 +92,12 @@ def write_whole(path: Path, text: str) -> None:
         draft.unlink(missing_ok=True)
 
 
-def load(path: Path) -> Transcript:
-    """Read a transcript that this package or openai-whisper saved as JSON."""
+def read_json(path: Path) -> Any:
     try:
-        data = json.loads(path.read_bytes())
+        return json.loads(path.read_bytes())
     except OSError as error:
         raise TranscriptError(f"{error.strerror}: check the path") from error
     except UnicodeDecodeError as error:
         raise TranscriptError("not UTF-8 text: give a transcript's JSON, saved as UTF-8") from error
     except (ValueError, RecursionError) as error:
         raise TranscriptError(f"not valid JSON ({error}): give a file made by -f json") from error
-    return Transcript.from_dict(data)

@@ -14,7 +14,7 @@ from itertools import accumulate, pairwise
 from whisper_gpu.formats.layout import Layout
 from whisper_gpu.formats.text import channel_label, milliseconds
 from whisper_gpu.formats.units import Unit, recording_end, split_units
-from whisper_gpu.results import Transcript
+from whisper_gpu.results import TranscriptData
 
 SILENCE = 1000  # milliseconds; a cue never spans a pause this long
 _CLEAR_PAUSE = 400  # a pause this long is as good a break as a comma
@@ -64,7 +64,7 @@ class Cue:
     label: str = ""  # goes before the first line
 
 
-def lay_out(transcript: Transcript, layout: Layout) -> list[Cue]:
+def lay_out(transcript: TranscriptData, layout: Layout) -> list[Cue]:
     """Each channel has cues of its own, which overlap where people speak at once."""
     cues = []
     for channel in dict.fromkeys(segment.channel for segment in transcript.segments):
@@ -73,7 +73,7 @@ def lay_out(transcript: Transcript, layout: Layout) -> list[Cue]:
     return sorted(cues, key=lambda cue: cue.start)
 
 
-def _lay_out_one(transcript: Transcript, layout: Layout, label: str) -> list[Cue]:
+def _lay_out_one(transcript: TranscriptData, layout: Layout, label: str) -> list[Cue]:
     units = split_units(transcript)
     if not units:
         return []

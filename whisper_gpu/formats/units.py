@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
 from whisper_gpu.formats.text import milliseconds, one_line, width
-from whisper_gpu.results import Segment, Transcript, Word, timed_words
+from whisper_gpu.results import Segment, TranscriptData, Word, timed_words
 
 _SHORTEST_UNIT = 10  # milliseconds; so that no cue is empty, whichever units it gets
 
@@ -40,7 +40,7 @@ class Unit:
     ends_segment: bool = False
 
 
-def split_units(transcript: Transcript) -> list[Unit]:
+def split_units(transcript: TranscriptData) -> list[Unit]:
     """The whole text, at times that rise, never overlap, and stay inside the recording."""
     units: list[Unit] = []
     for segment in sorted(transcript.segments, key=lambda segment: segment.start):
@@ -54,7 +54,7 @@ def split_units(transcript: Transcript) -> list[Unit]:
     return units
 
 
-def recording_end(transcript: Transcript) -> int:
+def recording_end(transcript: TranscriptData) -> int:
     last = max((segment.end for segment in transcript.segments), default=0)
     return max(int(transcript.duration * 1000), milliseconds(last))
 

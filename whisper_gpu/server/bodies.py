@@ -8,7 +8,7 @@ from starlette.responses import Response
 
 from whisper_gpu import formats
 from whisper_gpu.languages import LANGUAGES
-from whisper_gpu.results import Transcript
+from whisper_gpu.transcript import Transcript
 
 MEDIA_TYPES = {
     "json": "application/json",

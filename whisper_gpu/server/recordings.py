@@ -16,12 +16,13 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from whisper_gpu.errors import AudioError, TooLongError
-from whisper_gpu.results import Segment, Transcript
+from whisper_gpu.results import Segment
 from whisper_gpu.server import bodies
 from whisper_gpu.server.fields import Fields, Order, read_order
 from whisper_gpu.server.refusals import Refusal, refusal_for
 from whisper_gpu.server.service import Service
 from whisper_gpu.server.uploads import Upload
+from whisper_gpu.transcript import Transcript
 
 _EVENT_HEADERS = [
     (b"content-type", b"text/event-stream; charset=utf-8"),

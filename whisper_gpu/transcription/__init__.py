@@ -8,7 +8,7 @@ from whisper_gpu.audio import AudioSource
 from whisper_gpu.engine import Engine
 from whisper_gpu.errors import AudioError
 from whisper_gpu.options import Options
-from whisper_gpu.results import Transcript
+from whisper_gpu.transcript import Transcript
 from whisper_gpu.transcription.channels import Merger
 from whisper_gpu.transcription.draft import Draft, OnProgress, OnSegment
 from whisper_gpu.transcription.language import (

@@ -4,7 +4,8 @@ import math
 from collections import deque
 from collections.abc import Sequence
 
-from whisper_gpu.results import Segment, Transcript
+from whisper_gpu.results import Segment
+from whisper_gpu.transcript import Transcript
 from whisper_gpu.transcription.draft import OnProgress, OnSegment
 
 _ROUNDING = 0.01  # seconds by which a segment may start before the point that its channel reached

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable
 
-from whisper_gpu.results import Segment, Transcript, Word, timed_words
+from whisper_gpu.results import Segment, Word, timed_words
+from whisper_gpu.transcript import Transcript
 from whisper_gpu.transcription.language import Probabilities, likeliest
 from whisper_gpu.transcription.recording import Recording
 

@@ -13,7 +13,8 @@ from whisper_gpu.audio.vad import CHUNK
 from whisper_gpu.engine import Engine
 from whisper_gpu.errors import OptionError
 from whisper_gpu.options import OptionArguments, Options, VadOptions
-from whisper_gpu.results import Segment, Transcript
+from whisper_gpu.results import Segment
+from whisper_gpu.transcript import Transcript
 from whisper_gpu.transcription.excerpt import Excerpt, as_chunks, n_chunks
 from whisper_gpu.transcription.language import URGENT
 from whisper_gpu.transcription.levelling import levelled
