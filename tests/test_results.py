@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import whisper_gpu
-from whisper_gpu import Segment, Transcript, TranscriptError, Word
+from whisper_gpu import Segment, Transcript, Word
 
 
 @pytest.fixture
@@ -83,29 +83,6 @@ def test_words_timed_for_subtitles_do_not_show():
 def test_reads_a_result_with_only_the_essentials():
     result = Transcript.from_dict({"segments": [{"start": 1, "end": 2.5, "text": " a", "x": 0}]})
     assert (result.text, result.duration, result.language) == (" a", 2.5, None)
-
-
-@pytest.mark.parametrize(
-    ("data", "cause"),
-    [
-        ([], "must be an object"),
-        ({"text": "a"}, "segments is missing"),
-        ({"schema_version": 2, "segments": []}, "upgrade"),
-        ({"segments": [3]}, r"segments\[0\] must be an object"),
-        (
-            {"segments": [{"start": "0", "end": 1, "text": ""}]},
-            r"segments\[0\].start must be a num",
-        ),
-        ({"segments": [{"start": 2, "end": 1, "text": ""}]}, "runs from 2.0 to 1.0"),
-        ({"segments": [{"start": 0, "end": float("nan"), "text": ""}]}, "to nan"),
-        ({"segments": [{"start": 0, "end": 1e308, "text": ""}]}, "runs from"),
-        ({"segments": [], "duration": float("inf")}, "duration"),
-        ({"segments": [{"start": 0, "end": 1, "text": "", "words": [{}]}]}, r"words\[0\].word is"),
-    ],
-)
-def test_a_fault_is_named(data, cause):
-    with pytest.raises(TranscriptError, match=cause):
-        Transcript.from_dict(data)
 
 
 def test_importing_the_package_does_not_import_torch():

@@ -2,12 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self
-
-from whisper_gpu.errors import TranscriptError
+from typing import Any, ClassVar
 
 SCHEMA_VERSION = 1
-_MAX_SECONDS = 1e9  # keeps infinity and NaN out of saved times
 
 
 class _Record(Mapping[str, Any]):
@@ -104,6 +101,8 @@ class TranscriptData(_Record):
     model: str = ""
     warnings: list[str] = field(default_factory=list)  # what may be missing or wrong
     notes: list[str] = field(default_factory=list)  # choices made for the caller
+    # Other programs do not save the recording's length, and the last segment's end stands for it.
+    _is_duration_estimated: bool = field(default=False, compare=False, repr=False)
 
     schema_version: ClassVar[int] = SCHEMA_VERSION
     _KEYS = (
@@ -111,85 +110,9 @@ class TranscriptData(_Record):
         "duration", "model", "warnings", "notes",
     )  # fmt: skip
 
-    @classmethod
-    def from_dict(cls, data: Mapping[str, Any]) -> Self:
-        """Rebuild a transcript from `to_dict()`, or from a result of openai-whisper."""
-        top = _Reader(data, "")
-        version = top.get("schema_version", int, SCHEMA_VERSION)
-        if version > SCHEMA_VERSION:
-            raise TranscriptError(f"schema_version {version} is too new: upgrade whisper-gpu")
-        segments = [_read_segment(item, i) for i, item in enumerate(top.records("segments"))]
-        duration = top.get("duration", float, max((s.end for s in segments), default=0.0))
-        if not 0 <= duration < _MAX_SECONDS:
-            raise TranscriptError(f"duration cannot be {duration}: give the length in seconds")
-        return cls(
-            text=top.get("text", str, "".join(segment.text for segment in segments)),
-            segments=segments,
-            language=top.get("language", str, None),
-            language_probability=top.get("language_probability", float, None),
-            duration=duration,
-            model=top.get("model", str, ""),
-            warnings=list(top.get("warnings", list, ())),
-            notes=list(top.get("notes", list, ())),
-        )
 
-
-_REQUIRED: Any = object()
-_KIND_NAMES = {str: "text", int: "a whole number", float: "a number", list: "a list"}
-
-
-class _Reader:
-    """Takes checked values from one dict of a saved transcript, naming the place of a fault."""
-
-    def __init__(self, data: object, place: str) -> None:
-        if not isinstance(data, Mapping):
-            name = place.rstrip(".") or "a transcript"
-            raise TranscriptError(f"{name} must be an object, not {type(data).__name__}")
-        self._data, self._place = data, place
-
-    def get(self, key: str, kind: type, default: Any = _REQUIRED) -> Any:
-        value = self._data.get(key)
-        if value is None:
-            if default is _REQUIRED:
-                raise TranscriptError(f"{self._place}{key} is missing: is this a Whisper result?")
-            return default
-        if kind is int and isinstance(value, float) and value.is_integer():
-            return int(value)  # JSON does not tell 1 from 1.0
-        if isinstance(value, bool) or not isinstance(value, int | float if kind is float else kind):
-            raise TranscriptError(f"{self._place}{key} must be {_KIND_NAMES[kind]}: {value!r:.40}")
-        return float(value) if kind is float and isinstance(value, int) else value
-
-    def records(self, key: str) -> list["_Reader"]:
-        items = enumerate(self.get(key, list))
-        return [_Reader(item, f"{self._place}{key}[{index}].") for index, item in items]
-
-    def times(self) -> tuple[float, float]:
-        start, end = self.get("start", float), self.get("end", float)
-        if not 0 <= start <= end < _MAX_SECONDS:
-            place = self._place.rstrip(".")
-            raise TranscriptError(f"{place} runs from {start} to {end}: need 0 <= start <= end")
-        return start, end
-
-
-def _read_segment(item: _Reader, index: int) -> Segment:
-    start, end = item.times()
-    has_words = item.get("words", list, None) is not None
-    return Segment(
-        id=item.get("id", int, index),
-        seek=item.get("seek", int, 0),
-        start=start,
-        end=end,
-        text=item.get("text", str),
-        tokens=list(item.get("tokens", list, ())),
-        temperature=item.get("temperature", float, 0.0),
-        avg_logprob=item.get("avg_logprob", float, 0.0),
-        compression_ratio=item.get("compression_ratio", float, 0.0),
-        no_speech_prob=item.get("no_speech_prob", float, 0.0),
-        words=[_read_word(word) for word in item.records("words")] if has_words else None,
-        language=item.get("language", str, None),
-        channel=item.get("channel", int, None),
-    )
-
-
-def _read_word(item: _Reader) -> Word:
-    return Word(item.get("word", str), *item.times(), item.get("probability", float, 0.0))
+def known_duration(transcript: TranscriptData) -> float | None:
+    """The recording's length, unless it was not saved or a segment has been moved beyond it."""
+    last_end = max((segment.end for segment in transcript.segments), default=0)
+    is_passed = round(last_end, 2) > round(transcript.duration, 2)
+    return None if is_passed or transcript._is_duration_estimated else transcript.duration

@@ -1,8 +1,9 @@
 """The transcript that callers get: the data of `results`, saved and opened through `formats`."""
 
 import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Self, Unpack
+from typing import Any, Self, Unpack
 
 from whisper_gpu import formats
 from whisper_gpu.formats.layout import LayoutArguments
@@ -15,9 +16,20 @@ class Transcript(TranscriptData):
     __slots__ = ()
 
     @classmethod
+    def from_dict(cls, data: Mapping[str, Any] | Sequence[Any]) -> Self:
+        """Rebuild a transcript from `to_dict()`, or from another Whisper program's result."""
+        from whisper_gpu.formats import reading  # every command would wait for the schemas
+
+        return reading.from_dict(cls, data)
+
+    @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Open a transcript that was saved as JSON."""
-        return cls.from_dict(formats.read_json(Path(path)))
+        """Open a saved JSON file with its edits, of which `notes` and `warnings` then tell."""
+        from whisper_gpu.formats import edits, reading
+
+        transcript = cls.from_dict(reading.read_json(Path(path)))
+        edits.apply_edits(transcript)
+        return transcript
 
     def save(
         self,

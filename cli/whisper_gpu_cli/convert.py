@@ -15,7 +15,7 @@ def build_parser() -> Parser:
     parser = Parser(
         "whisper-gpu convert",
         "JSON",
-        "transcripts saved by whisper-gpu or openai-whisper",
+        "transcripts saved by whisper-gpu, openai-whisper, faster-whisper, whisperX or whisper.cpp",
         description="Write saved transcripts in other formats, or lay their subtitles out again.",
     )
     choices = [name for name in formats.FORMATS if name != "json"]
@@ -32,10 +32,14 @@ def run(arguments: argparse.Namespace, console: Console) -> int:
         except TranscriptError as error:
             console.error(error, source)
             continue
+        for note in transcript.notes:
+            console.note(note, source)
+        for warning in transcript.warnings:
+            console.warn(warning, source)
         if subtitles and (untimed := sum(not has_word_times(s) for s in transcript.segments)):
             console.note(
                 f"times are estimated within {untimed} of {len(transcript.segments)} segments, "
-                "which were edited or saved without --word_timestamps",
+                "which were saved without --word_timestamps",
                 source,
             )
         files.write(source, transcript)

@@ -111,13 +111,16 @@ def test_any_text_at_any_times_can_be_read_back(parts):
     segments = [
         Segment(start=start, end=start + length, text=text) for text, start, length in parts
     ]
+    segments.sort(key=lambda segment: (segment.start, segment.end))
     transcript = transcript_of(*segments, duration=60)
     for highlight in (False, True):
         cues = read_srt(transcript, highlight_words=highlight)
         times = [cue[:2] for cue in cues]
         assert times == [cue[:2] for cue in read_vtt(transcript, highlight_words=highlight)]
         assert all(start < end for start, end in times)
-        assert all(first[1] <= second[0] for first, second in pairwise(times))
+        spoken = sorted((segment.start, segment.end) for segment in segments)
+        if all(first[1] <= second[0] for first, second in pairwise(spoken)):
+            assert all(first[1] <= second[0] for first, second in pairwise(times))
 
 
 @settings(max_examples=50, deadline=None, derandomize=True)

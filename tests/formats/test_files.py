@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from whisper_gpu import OptionError, Segment, Transcript, TranscriptError, formats
+from whisper_gpu import OptionError, Segment, Transcript, formats
 
 
 def transcript_of(*texts):
@@ -43,15 +43,6 @@ def test_json_is_read_back_as_editors_save_it(tmp_path, encoding):
     transcript.save(path)
     path.write_text(path.read_text("utf-8"), encoding, newline="\r\n")
     assert Transcript.load(path) == transcript
-
-
-@pytest.mark.parametrize(
-    ("data", "cause"), [(b"", "not valid JSON"), (b'{"text": "caf\xe9"}', "not UTF-8")]
-)
-def test_an_unreadable_file_is_named(tmp_path, data, cause):
-    (tmp_path / "a.json").write_bytes(data)
-    with pytest.raises(TranscriptError, match=cause):
-        Transcript.load(tmp_path / "a.json")
 
 
 def test_the_format_comes_from_the_ending_or_the_argument(tmp_path):

@@ -4,16 +4,15 @@ import json
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
-from whisper_gpu.errors import OptionError, TranscriptError
+from whisper_gpu.errors import OptionError
 from whisper_gpu.formats.cues import lay_out
 from whisper_gpu.formats.layout import Layout
 from whisper_gpu.formats.subtitles import render_srt, render_vtt
 from whisper_gpu.formats.text import channel_label, milliseconds, one_line
 from whisper_gpu.results import TranscriptData
 
-__all__ = ["FORMATS", "SUBTITLE_FORMATS", "Layout", "read_json", "render", "save", "write_whole"]
+__all__ = ["FORMATS", "SUBTITLE_FORMATS", "Layout", "render", "save", "write_whole"]
 
 
 def _render_txt(transcript: TranscriptData) -> str:
@@ -90,14 +89,3 @@ def write_whole(path: Path, text: str) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
-
-
-def read_json(path: Path) -> Any:
-    try:
-        return json.loads(path.read_bytes())
-    except OSError as error:
-        raise TranscriptError(f"{error.strerror}: check the path") from error
-    except UnicodeDecodeError as error:
-        raise TranscriptError("not UTF-8 text: give a transcript's JSON, saved as UTF-8") from error
-    except (ValueError, RecursionError) as error:
-        raise TranscriptError(f"not valid JSON ({error}): give a file made by -f json") from error

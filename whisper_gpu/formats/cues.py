@@ -8,16 +8,17 @@ import math
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
 from whisper_gpu.formats.layout import Layout
 from whisper_gpu.formats.text import channel_label, milliseconds
-from whisper_gpu.formats.units import Unit, recording_end, split_units
-from whisper_gpu.results import TranscriptData
+from whisper_gpu.formats.units import Unit, split_units
+from whisper_gpu.results import Segment, TranscriptData, known_duration
 
 SILENCE = 1000  # milliseconds; a cue never spans a pause this long
 _CLEAR_PAUSE = 400  # a pause this long is as good a break as a comma
+_SLIGHT_OVERLAP = 0.5  # seconds by which a segment may be held back for the one before it to end
 
 # The costs of a break, by where it falls.
 _AFTER_SENTENCE = 0.0
@@ -66,15 +67,33 @@ class Cue:
 
 def lay_out(transcript: TranscriptData, layout: Layout) -> list[Cue]:
     """Each channel has cues of its own, which overlap where people speak at once."""
-    cues = []
+    cues, duration = [], known_duration(transcript)
     for channel in dict.fromkeys(segment.channel for segment in transcript.segments):
         segments = [segment for segment in transcript.segments if segment.channel == channel]
-        cues += _lay_out_one(replace(transcript, segments=segments), layout, channel_label(channel))
+        end = milliseconds(max(segment.end for segment in segments))
+        if duration is None:
+            end += milliseconds(layout.min_cue_duration)
+        else:
+            end = max(end, int(duration * 1000))
+        for track in _tracks(segments):
+            cues += _lay_out_track(track, end, layout, channel_label(channel))
     return sorted(cues, key=lambda cue: cue.start)
 
 
-def _lay_out_one(transcript: TranscriptData, layout: Layout, label: str) -> list[Cue]:
-    units = split_units(transcript)
+def _tracks(segments: list[Segment]) -> list[list[Segment]]:
+    """Runs of segments that follow one another. One that overlaps goes to another run."""
+    tracks: list[list[Segment]] = []
+    for segment in sorted(segments, key=lambda segment: segment.start):
+        latest_start = segment.start + min(_SLIGHT_OVERLAP, (segment.end - segment.start) / 4)
+        if track := next((each for each in tracks if each[-1].end <= latest_start), None):
+            track.append(segment)
+        else:
+            tracks.append([segment])
+    return tracks
+
+
+def _lay_out_track(segments: list[Segment], end: int, layout: Layout, label: str) -> list[Cue]:
+    units = split_units(segments, end)
     if not units:
         return []
     breaks = [_break_cost(*pair) for pair in pairwise(units)] + [0.0]
@@ -82,7 +101,7 @@ def _lay_out_one(transcript: TranscriptData, layout: Layout, label: str) -> list
     for first, stop in _cheapest_groups(len(units), _cue_choices(units, breaks, layout, indent)):
         lines = _break_lines(units[first:stop], breaks[first:stop], layout.max_line_width, indent)
         cues.append(Cue(units[first].start, units[stop - 1].end, lines, label))
-    _fit_durations(cues, layout, recording_end(transcript))
+    _fit_durations(cues, layout, end)
     return cues
 
 

@@ -1,25 +1,19 @@
 """Cuts a transcript into the smallest pieces that a subtitle keeps together, and times them.
 
-The text always comes from the segments, so no word can be lost. Their words supply only times,
-which are estimated where there are none or where the text has been edited since.
+The text always comes from the segments, so no word can be lost. Their words supply only times.
 """
 
-import re
 import unicodedata
-from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import pairwise
 
-from whisper_gpu.formats.text import milliseconds, one_line, width
-from whisper_gpu.results import Segment, TranscriptData, Word, timed_words
+from whisper_gpu.formats.text import UNSPACED, milliseconds, one_line, width
+from whisper_gpu.formats.timing import LetterClock, fitted_words
+from whisper_gpu.results import Segment, timed_words
 
 _SHORTEST_UNIT = 10  # milliseconds; so that no cue is empty, whichever units it gets
 
-_UNSPACED = re.compile(
-    "[\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Tibetan, Myanmar, Khmer
-    "\u2e80-\u312f\u31f0-\u9fff\uf900-\ufaff\uff00-\uff9f\U00020000-\U0003ffff]"  # Han, kana
-)
 # Beyond marks and closing punctuation: small kana, length and repeat signs, trailing vowels.
 _NEVER_FIRST = frozenset("ぁぃぅぇぉっゃゅょゎァィゥェォッャュョヮーゝゞヽヾ々ะาำๆະາຳ")
 # Beyond opening punctuation: vowels written before their consonant, and consonant stackers.
@@ -40,52 +34,33 @@ class Unit:
     ends_segment: bool = False
 
 
-def split_units(transcript: TranscriptData) -> list[Unit]:
-    """The whole text, at times that rise, never overlap, and stay inside the recording."""
+def split_units(segments: list[Segment], end: int) -> list[Unit]:
+    """The whole text, at times that rise, never overlap, and do not pass `end` milliseconds."""
     units: list[Unit] = []
-    for segment in sorted(transcript.segments, key=lambda segment: segment.start):
+    for segment in segments:
         new = _segment_units(segment)
         if new:
             if units and not segment.text[0].isspace():
-                new[0].spaced = not _UNSPACED.search(units[-1].text[-1] + new[0].text[0])
+                new[0].spaced = not UNSPACED.search(units[-1].text[-1] + new[0].text[0])
             new[-1].ends_segment = True
             units += new
-    _put_in_order(units, recording_end(transcript))
+    _put_in_order(units, end)
     return units
 
 
-def recording_end(transcript: TranscriptData) -> int:
-    last = max((segment.end for segment in transcript.segments), default=0)
-    return max(int(transcript.duration * 1000), milliseconds(last))
-
-
 def has_word_times(segment: Segment) -> bool:
-    spoken = "".join(word.word for word in timed_words(segment))
-    return _letters(spoken) == _letters(segment.text)
-
-
-def _letters(text: str) -> str:
-    return one_line(text).replace(" ", "")
+    return bool(timed_words(segment)) or not one_line(segment.text)
 
 
 def _segment_units(segment: Segment) -> list[Unit]:
     text = one_line(segment.text)
     if not text:
         return []
-    whole = [Word(text, segment.start, segment.end, 0)]
-    words = timed_words(segment) if has_word_times(segment) else whole
-    # Letter number n lies in the word i for which edges[i] <= n < edges[i + 1].
-    edges = [0, *accumulate(len(_letters(word.word)) for word in words)]
-
-    def time_at(letter: int, index: int) -> int:
-        word, share = words[index], (letter - edges[index]) / (edges[index + 1] - edges[index])
-        return milliseconds(word.start + share * (word.end - word.start))
-
+    clock = LetterClock(fitted_words(segment))
     units, stop = [], 0
     for piece, spaced in _pieces(text):
         first, stop = stop, stop + len(piece) - piece.count(" ")
-        start = time_at(first, bisect_right(edges, first) - 1)
-        end = time_at(stop, bisect_left(edges, stop) - 1)
+        start, end = map(milliseconds, clock.span(first, stop))
         units.append(Unit(piece, width(piece), spaced, start, end))
     return units
 
@@ -93,7 +68,7 @@ def _segment_units(segment: Segment) -> list[Unit]:
 def _pieces(text: str) -> Iterator[tuple[str, bool]]:
     """Each unit's text, and whether a space comes before it."""
     for word in _spaced_words(text):
-        if not _UNSPACED.search(word):
+        if not UNSPACED.search(word):
             yield word, True
             continue
         cuts = [i for i in range(1, len(word)) if _may_cut(word[i - 1], word[i])]
@@ -106,7 +81,7 @@ def _spaced_words(text: str) -> list[str]:
     words: list[str] = []
     for word in text.split(" "):
         belongs = words and (word in _CLOSING or words[-1] in _OPENING)
-        if belongs and not _UNSPACED.search(words[-1] + word):
+        if belongs and not UNSPACED.search(words[-1] + word):
             words[-1] += " " + word
         else:
             words.append(word)
@@ -116,7 +91,7 @@ def _spaced_words(text: str) -> list[str]:
 def _may_cut(before: str, after: str) -> bool:
     kind_before, kind_after = unicodedata.category(before), unicodedata.category(after)
     return bool(
-        _UNSPACED.search(before + after)
+        UNSPACED.search(before + after)
         and before not in _NEVER_LAST
         and after not in _NEVER_FIRST
         and kind_before not in ("Ps", "Pi", "Cf")
