@@ -3,13 +3,12 @@
 import argparse
 import json
 import time
-from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from whisper_gpu.errors import OptionError, WhisperError
-from whisper_gpu.files import NamePattern
-from whisper_gpu.formats import FORMATS, Layout
+from whisper_gpu.files import NamePattern, Plan, Recipe
+from whisper_gpu.formats import FORMATS
 from whisper_gpu.options import Options
 from whisper_gpu_cli import model_flags, option_flags, outputs
 from whisper_gpu_cli.console import Console
@@ -23,7 +22,7 @@ _LOG_INTERVAL = 60  # seconds between lines of progress
 
 _EPILOG = """\
 -f takes the usual formats, which is what all means, or one of parquet and jsonl for a row a
-recording. A second run does only what is missing from the output.
+recording. A second run does only what is missing from the output, or out of date.
 
 examples:
   whisper-gpu cluster archive/ -o transcripts --address local
@@ -57,48 +56,66 @@ def build_parser() -> Parser:
 
 def run(arguments: argparse.Namespace, console: Console) -> int:
     try:
-        from whisper_gpu.cluster import inputs, job, rows, session
-        from whisper_gpu.cluster.outputs import Rows, UsualFiles
+        from whisper_gpu.cluster import inputs, job, rows, session, usual_files
         from whisper_gpu.cluster.storage import Storage, absolute
+        from whisper_gpu.cluster.table import Table
     except ImportError as error:
         raise WhisperError(str(error)) from error
 
     table_format = _settle_formats(arguments)
     keywords = option_flags.transcribe_options(arguments)
-    pattern = NamePattern(arguments.output_name, Options.parse(**keywords), arguments.model or "")
-    given = vars(arguments)
-    layout = Layout.parse(**{f.name: given[f.name] for f in fields(Layout) if f.name in given})
+    options, layout = Options.parse(**keywords), outputs.read_layout(arguments)
+    pattern = NamePattern(arguments.output_name, options, arguments.model or "")
     settings = _model_settings(arguments) | keywords
+    recipe = Recipe.of(arguments.model, arguments.compute_type, options, layout)
     storage, folder = Storage(settings["storage_options"]), absolute(arguments.output_dir)
 
     found = inputs.find_recordings(arguments.files, storage, arguments.path_column)
     for path, remark in found.notes:
         console.note(remark, path)
-    files = None if table_format else UsualFiles(folder, arguments.output_format, layout, pattern)
-    with Rows(folder, table_format or "jsonl", storage) as saved:
-        missing = files.missing(found, storage) if files else saved.missing(found)
+    overwrite = vars(arguments).get("overwrite", False)
+    plan = None
+    if not table_format:
+        plan = Plan(folder, arguments.output_format, layout, pattern, overwrite)
+    with Table(folder, table_format or "jsonl", storage, overwrite) as saved:
+        done = (
+            usual_files.survey(plan, found, storage, recipe)
+            if plan
+            else saved.survey(found, recipe)
+        )
+        outputs.note_unrecorded(list(done.values()), console)
+        missing = [recording for recording, is_done in done.items() if not is_done]
+        skipped = len(done) - len(missing)
+        refusals = saved.refusals(missing)
+        for path, cause in refusals.items():
+            console.error(WhisperError(cause), path)
+        missing = [recording for recording in missing if recording.path not in refusals]
         report = _Report(console, len(missing) + len(found.failures))
 
         def take(table: "pa.Table") -> None:
-            saved.add(table.filter(table["error"].is_valid()) if files else table)
+            saved.add(table.filter(table["error"].is_valid()) if plan else table)
             report.add(table)
 
         saved.forget_failures(found.subfolders, map(absolute, arguments.files))
-        take(rows.as_table(rows.failure_row(*failure) for failure in found.failures))
+        take(rows.as_table((rows.failure_row(*each) for each in found.failures), rows.REPORT))
         if missing:
             with session.connected(arguments.address, arguments.debug) as machines:
                 wanted = arguments.device, arguments.workers, arguments.threads
                 pool = job.Pool.sized(machines, len(missing), *wanted, arguments.address != "local")
                 console.note(f"{len(missing)} to do; workers: {pool.workers} on {pool.device}")
+                if arguments.fp16 and pool.device == "cpu":  # the workers' own log is not shown
+                    console.warn("fp16 needs a GPU: computing in float32")
+                work = job.Work(settings, recipe, plan, arguments.fp16)
                 with console.start_bar():
-                    for table in job.transcribe_all(missing, pool, files, settings):
+                    for table in job.transcribe_all(missing, pool, work):
                         take(table)
-    skipped = len(found.subfolders) - len(missing)
-    return console.summarise(report.files + skipped, skipped, report.warned)
+    return console.summarise(len(done) + len(found.failures), skipped, report.warned)
 
 
 def _settle_formats(arguments: argparse.Namespace) -> str | None:
     """Leave only the usual formats in the arguments, and give the table's if one was chosen."""
+    if arguments.output_dir == outputs.STDOUT:
+        raise OptionError("a cluster cannot write to stdout: give -o a folder")
     chosen = arguments.output_format
     arguments.output_format = [name for name in chosen if name in FORMATS]
     if chosen == arguments.output_format:
@@ -117,11 +134,10 @@ def _model_settings(arguments: argparse.Namespace) -> dict[str, Any]:
         raise OptionError(f"workers cannot be {arguments.workers}: give 1 or more")
     if arguments.model is None and "{model}" in arguments.output_name:
         raise OptionError("{model} in output_name needs --model on a cluster")
-    precision = {True: "float16", False: "float32"}.get(arguments.fp16)
     return {
         "model": arguments.model,
         "download_root": arguments.model_dir,
-        "compute_type": arguments.compute_type or precision,
+        "compute_type": arguments.compute_type,
         "batch_size": arguments.batch_size,
         "max_memory": arguments.max_memory,
         "backend": arguments.backend,
@@ -151,12 +167,14 @@ class _Report:
         self._hours, self._logged = 0.0, time.monotonic()
 
     def add(self, table: "pa.Table") -> None:
-        for row in table.select(["path", "error", "warnings", "duration"]).to_pylist():
+        for row in table.select(["path", "error", "warnings", "duration", "remarks"]).to_pylist():
             if row["error"] is not None:
                 self._console.error(WhisperError(row["error"]), row["path"])
                 continue
             self._hours += row["duration"] / 3600
             self.warned += bool(row["warnings"])
+            for remark in row["remarks"]:
+                self._console.note(remark, row["path"])
             for warning in row["warnings"]:
                 self._console.warn(warning, row["path"])
         self._finished += table.num_rows

@@ -50,7 +50,18 @@ class Console(logging.Handler):
         return self.bar
 
     def text(self, line: str) -> None:
-        error = self._print(line, sys.stdout)
+        self._check_stdout(self._print(line, sys.stdout))
+
+    def document(self, text: str) -> None:
+        """Put a file's content on stdout, in UTF-8 whatever the locale."""
+        try:
+            sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
+            sys.stdout.buffer.flush()
+        except OSError as error:
+            _give_up(sys.stdout)
+            self._check_stdout(error)
+
+    def _check_stdout(self, error: OSError | None) -> None:
         if error and not isinstance(error, BrokenPipeError):  # `| head` has all that it wanted
             self._has_lost_text = True
             self.note(f"error: cannot write to standard output: {error.strerror}")
@@ -97,10 +108,14 @@ class Console(logging.Handler):
             if not self.is_muted:
                 self.bar.print(line, stream)
         except OSError as error:
-            with open(os.devnull, "wb") as nowhere:
-                os.dup2(nowhere.fileno(), stream.fileno())
+            _give_up(stream)
             return error
         return None
+
+
+def _give_up(stream: TextIO) -> None:
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
 
 
 def shown(file: str) -> str:

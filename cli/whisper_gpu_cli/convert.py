@@ -1,9 +1,10 @@
 """`whisper-gpu convert`: a saved transcript in other formats, with no model."""
 
 import argparse
+import os
 
 from whisper_gpu import formats
-from whisper_gpu.errors import TranscriptError
+from whisper_gpu.files import DISK, Folder, Inputs, Origin
 from whisper_gpu.formats.units import has_word_times
 from whisper_gpu.transcript import Transcript
 from whisper_gpu_cli import outputs
@@ -24,23 +25,31 @@ def build_parser() -> Parser:
 
 
 def run(arguments: argparse.Namespace, console: Console) -> int:
-    files = outputs.Outputs(arguments, console)
-    subtitles = formats.SUBTITLE_FORMATS.intersection(files.formats)
+    files = outputs.Outputs(arguments, console, Inputs.as_given(arguments.files))
+    subtitles = formats.SUBTITLE_FORMATS.intersection(files.plan.endings)
     for source in files.inputs:
         try:
             transcript = Transcript.load(source)
-        except TranscriptError as error:
+            untimed = sum(not has_word_times(segment) for segment in transcript.segments)
+        except Exception as error:  # whatever is wrong with one file must not end the others
             console.error(error, source)
             continue
         for note in transcript.notes:
             console.note(note, source)
         for warning in transcript.warnings:
             console.warn(warning, source)
-        if subtitles and (untimed := sum(not has_word_times(s) for s in transcript.segments)):
+        if subtitles and untimed:
             console.note(
                 f"times are estimated within {untimed} of {len(transcript.segments)} segments, "
                 "which were saved without --word_timestamps",
                 source,
             )
-        files.write(source, transcript)
+        files.write(source, transcript, _origin(source))
     return console.summarise(len(files.inputs))
+
+
+def _origin(source: str) -> Origin | None:
+    """The JSON's own, so that `--skip_existing` does not undo corrections or a new layout."""
+    folder, name = os.path.split(source)
+    origin = Folder(DISK, folder or ".").origin(name)
+    return origin and origin._replace(layout=None)

@@ -1,12 +1,14 @@
 """`whisper-gpu transcribe`, the default subcommand: all the files through one engine."""
 
 import argparse
+import functools
 import os
 import sys
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from whisper_gpu.errors import AudioError, OptionError
-from whisper_gpu.files import STDIN, NamePattern, find_inputs
+from whisper_gpu.files import CHANGED, DISK, STDIN, NamePattern, Recipe, Source, find_inputs
 from whisper_gpu.formats.terminal import segment_line
 from whisper_gpu.languages import LANGUAGES
 from whisper_gpu.options import Options
@@ -14,7 +16,7 @@ from whisper_gpu.results import Segment
 from whisper_gpu.transcript import Transcript
 from whisper_gpu_cli import model_flags
 from whisper_gpu_cli.console import Console, shown
-from whisper_gpu_cli.outputs import Outputs
+from whisper_gpu_cli.outputs import Outputs, read_layout
 from whisper_gpu_cli.transcribe_flags import build_parser, transcribe_options
 
 if TYPE_CHECKING:
@@ -28,11 +30,20 @@ def run(arguments: argparse.Namespace, console: Console) -> int:
     keywords = transcribe_options(arguments)
     options = Options.parse(**keywords)
     model_flags.check(arguments)
+    model_name = functools.cache(lambda: model_flags.model_name(arguments, options.task))
     names_model = "{model}" in arguments.output_name
-    model_name = model_flags.model_name(arguments, options.task) if names_model else ""
-    pattern = NamePattern(arguments.output_name, options, model_name)
+    pattern = NamePattern(arguments.output_name, options, model_name() if names_model else "")
+    recipe = Recipe.of(
+        arguments.model,
+        arguments.compute_type,
+        options,
+        read_layout(arguments),
+        is_strict=arguments.strict,
+        default_model=model_name,
+    )
     found = find_inputs(arguments.files, _holds_audio)
-    outputs = Outputs(arguments, console, found, pattern)
+    skip = recipe if vars(arguments).get("skip_existing") else None
+    outputs = Outputs(arguments, console, found, pattern, skip)
     for path, cause in found.failures:
         console.error(AudioError(cause), path)
     sources = [source for source in outputs.pending if _is_there(source, console)]
@@ -41,7 +52,9 @@ def run(arguments: argparse.Namespace, console: Console) -> int:
     if sources:
         with model_flags.load(arguments, console, options.task) as model, console.start_bar():
             try:
-                _transcribe_all(model, sources, keywords, outputs, report, arguments)
+                _transcribe_all(
+                    model, sources, keywords, outputs, recipe, report, arguments.verbose
+                )
             except Exception as error:
                 if not report.saved:
                     raise
@@ -85,36 +98,52 @@ def _transcribe_all(
     sources: list[str],
     keywords: dict[str, Any],
     outputs: Outputs,
+    recipe: Recipe,
     report: "_Report",
-    arguments: argparse.Namespace,
+    verbose: bool,
 ) -> None:
+    at_start: dict[str, Source] = {}  # each recording as it was before the model opened it
+
+    def audio() -> Iterator[str | BinaryIO]:
+        for source in sources:
+            if source == STDIN:
+                yield sys.stdin.buffer
+            else:
+                at_start[source] = Source(DISK, source)
+                yield source
+
     outcomes = model.transcribe_many(
-        (sys.stdin.buffer if source == STDIN else source for source in sources),
-        ordered=arguments.verbose,  # only printed text needs an order
-        on_segment=report.segment if arguments.verbose else None,
+        audio(),
+        ordered=verbose or outputs.is_stdout,  # only printed text needs an order
+        on_segment=report.segment if verbose and not outputs.is_stdout else None,
         on_progress=report.progress,
         **keywords,
     )
     for outcome in outcomes:
         if isinstance(outcome.error, OptionError) and not report.saved:
             raise outcome.error  # the options do not suit the model, so every file would fail
-        _settle(outcome, outputs, report, arguments.strict)
+        _settle(outcome, at_start.pop(_name(outcome.source), None), outputs, recipe, report)
         report.finish(outcome.source)
         if outputs.is_disk_full:  # the rest of the work would be thrown away
             break
 
 
-def _settle(outcome: "Outcome", outputs: Outputs, report: "_Report", strict: bool) -> None:
+def _settle(
+    outcome: "Outcome", heard: Source | None, outputs: Outputs, recipe: Recipe, report: "_Report"
+) -> None:
     """Write one recording's files, or give it its one line of failure."""
     source, transcript = _name(outcome.source), outcome.result
     if outcome.error is not None:
         report.console.error(outcome.error, source)
-    elif transcript is not None and strict and transcript.warnings:
+    elif transcript is not None and recipe.is_strict and transcript.warnings:
         cause = "; ".join(transcript.warnings)
         report.console.error(AudioError(f"{cause} (not saved, because of --strict)"), source)
-        outputs.mark_out_of_date(source)
-    elif transcript is not None and outputs.write(source, transcript):
-        report.describe(source, transcript)
+    elif transcript is not None:
+        origin = None if outputs.is_stdout else recipe.origin(transcript, heard)
+        if outputs.write(source, transcript, origin):
+            report.describe(source, transcript)
+            if heard and not heard.is_unchanged():
+                report.console.note(CHANGED, source)
 
 
 def _name(audio: object) -> str:

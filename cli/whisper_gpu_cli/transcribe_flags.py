@@ -37,7 +37,7 @@ def build_parser() -> Parser:
     outputs.add_beside_input(output)
     about = "files' names, from {stem} {ext} {language} {task} {model} (default: {stem})"
     output.add("--output_name", str, "PATTERN", about, default="{stem}")
-    output.switch("--skip_existing", "skip recordings whose files are all there, and newer")
+    output.switch("--skip_existing", "skip recordings already done with this model and options")
     output.switch("--strict", "fail a recording that has a warning, such as damage", default=False)
     output.switch("--verbose", "print the text as it is ready (default: True)", default=True)
     option_flags.add_flags(parser)

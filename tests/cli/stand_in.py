@@ -11,6 +11,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from whisper_gpu import AudioError, ModelError, Segment, Transcript
+from whisper_gpu.files.records import RECORDS
 from whisper_gpu_cli import model_flags
 from whisper_gpu_cli.main import main
 
@@ -42,6 +43,7 @@ class StandIn:
                 text=text,
                 segments=segments,
                 language=language or {"": None, "hallo": "de"}.get(text, "en"),
+                model="tiny",
                 warnings=["2 s were lost"] if text == "damaged" else [],
                 notes=["track 1 was used"] if text == "tracks" else [],
             )
@@ -70,7 +72,8 @@ def put(files):
 
 
 def texts(folder="out"):
-    files = (path for path in Path(folder).rglob("*") if path.is_file())
+    """Every file but the records."""
+    files = (p for p in Path(folder).rglob("*") if p.is_file() and p.parent.name != RECORDS)
     return {str(path.relative_to(folder)): path.read_bytes().decode().strip() for path in files}
 
 

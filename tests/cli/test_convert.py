@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.cli.stand_in import texts
 from whisper_gpu_cli.main import main
 from whisper_gpu_cli.outputs import output_stems
 
@@ -30,7 +31,7 @@ def test_a_bad_file_does_not_stop_the_others(capsys):
     save("good.json")
     Path("bad.json").write_text("{")
     assert main(["convert", "bad.json", "gone.json", "good.json", "-ftxt,tsv", "-o", "out"]) == 1
-    assert sorted(path.name for path in Path("out").iterdir()) == ["good.tsv", "good.txt"]
+    assert sorted(texts()) == ["good.tsv", "good.txt"]
     bad, gone, summary = capsys.readouterr().err.splitlines()
     assert bad.startswith("error: bad.json: not valid JSON")
     assert gone.startswith("error: gone.json: No such file")
@@ -51,7 +52,7 @@ def test_an_unwritable_output_is_reported(capsys):
     assert main(["convert", "a.json", "-o", "a.json/out"]) == 2
     assert "cannot write to a.json/out" in capsys.readouterr().err
     Path("a.txt").mkdir()
-    assert main(["convert", "a.json", "-f", "txt"]) == 1
+    assert main(["convert", "a.json", "-f", "txt", "--overwrite"]) == 1
     assert "cannot write a.txt" in capsys.readouterr().err
 
 

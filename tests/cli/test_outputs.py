@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.cli.stand_in import put, texts
-from whisper_gpu import formats
+from whisper_gpu.files import DISK
 from whisper_gpu_cli.main import main
 
 pytestmark = pytest.mark.usefixtures("stand_in")
@@ -32,9 +32,9 @@ def test_no_output_replaces_the_list_or_an_input_behind_a_link(capsys):
     os.symlink("real/sound", "b.txt")
     os.symlink("a.wav", "c.txt")
     before = texts(".")
-    assert main(["@a.txt", "-f", "txt"]) == 1
-    assert texts(".") == before | {"a.wav.txt": "a", "b.txt.txt": "b"}
-    assert "cannot write c.txt: it is a link to an input" in capsys.readouterr().err
+    assert main(["@a.txt", "-f", "txt"]) == 0
+    assert texts(".") == before | {"a.wav.txt": "a", "b.txt.txt": "b", "c.whisper-gpu.txt": "c"}
+    assert "kept c.txt" in capsys.readouterr().err
 
 
 def test_no_language_makes_an_output_replace_an_input():
@@ -118,18 +118,17 @@ def test_convert_writes_beside_its_input():
     assert texts()["a.txt"] == "1"
 
 
-def test_only_a_recording_with_every_output_newer_is_skipped(capsys, stand_in):
-    put({f"in/{name}": "a" for name in ("a.mp3", "a.wav", "changed.wav", "done.wav")})
+def test_only_a_recording_with_every_output_is_skipped(capsys, stand_in):
+    put({f"in/{name}": "a" for name in ("a.mp3", "a.wav", "done.wav")})
     command = ["in", "-o", "out", "-f", "txt,srt", "--skip_existing"]
     assert main(command) == 0
     expected = texts()
     os.remove("out/a.wav.srt")
-    os.utime("out/changed.txt", (1, 1))
     stand_in.heard.clear()
     assert main(command) == 0
-    assert stand_in.heard == ["in/a.wav", "in/changed.wav"]
+    assert stand_in.heard == ["in/a.wav"]
     assert texts() == expected
-    assert capsys.readouterr().err.endswith("2 of 4 files done, 2 skipped as already done\n")
+    assert capsys.readouterr().err.endswith("1 of 3 files done, 2 skipped as already done\n")
 
 
 def test_warnings_fail_only_under_strict_and_are_then_never_skipped(capsys):
@@ -152,15 +151,15 @@ def test_warnings_fail_only_under_strict_and_are_then_never_skipped(capsys):
 
 def test_a_full_disk_stops_the_run_and_the_next_completes_it(capsys, monkeypatch, stand_in):
     put({f"in/{name}.wav": name for name in "abcd"})
-    write_whole = formats.write_whole
+    write = DISK.write
 
-    def write_until_full(path, text):
-        if texts():
+    def write_until_full(path, *content):
+        if path == "out/b.txt":
             raise OSError(errno.ENOSPC, "No space left on device")
-        write_whole(path, text)
+        write(path, *content)
 
     with monkeypatch.context() as patch:
-        patch.setattr(formats, "write_whole", write_until_full)
+        patch.setattr(DISK, "write", write_until_full)
         assert main(["in", *TO_OUT]) == 1
     assert capsys.readouterr().err.splitlines() == [
         "error: in/b.wav: cannot write out/b.txt: No space left on device",

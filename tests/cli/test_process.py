@@ -5,6 +5,7 @@ import resource
 import signal
 import subprocess
 import sys
+from pathlib import Path
 from subprocess import PIPE
 
 import pytest
@@ -38,16 +39,18 @@ def test_ctrl_c_does_not_wait_for_the_model():
 def test_a_kill_while_writing_leaves_nothing_after_the_next_run():
     put({"in/a.wav": "a", "in/x/b.wav": "die while writing"})
     assert run("in").returncode == -signal.SIGKILL
-    (draft,) = texts().keys() - {"a.txt"}
-    assert draft.startswith("x/.")
+    assert len(list(Path("out/x").rglob("*.part"))) == 1
     put({"in/x/b.wav": "b"})
     assert run("in", "--skip_existing").returncode == 0
     assert texts() == {"a.txt": "a", "x/b.txt": "b"}
+    assert not list(Path("out").rglob("*.part"))
 
 
 def test_a_write_that_fails_halfway_leaves_the_older_file():
-    put({"a.wav": "word " * 1000, "out/a.txt": "older"})
-    done = run("a.wav", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100)))
+    put({"a.wav": "older"})
+    assert run("a.wav").returncode == 0
+    put({"a.wav": "word " * 1000})
+    done = run("a.wav", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000)))
     assert done.returncode == 1
     assert done.stderr == b"error: a.wav: cannot write out/a.txt: File too large\n"
     assert texts() == {"a.txt": "older"}

@@ -10,6 +10,7 @@ import soundfile
 import srt
 import webvtt
 
+from tests.cli.stand_in import texts
 from whisper_gpu_cli.main import main
 
 QUICK = ["--model", "tiny", "--beam_size", "1"]
@@ -45,7 +46,7 @@ def test_the_json_does_not_depend_on_the_formats(mode):
     assert main([*command, "-f", "json", "-o", "alone"]) == 0
     assert main([*command, "-f", "srt,json", "-o", "both"]) == 0
     assert saved("alone/a.json") == saved("both/a.json")
-    assert [path.name for path in Path("alone").iterdir()] == ["a.json"]
+    assert list(texts("alone")) == ["a.json"]
 
 
 def test_convert_repeats_the_subtitles_of_a_run_with_word_times(capsys):
@@ -90,7 +91,7 @@ def test_a_folder_of_odd_recordings_and_standard_input(capsys, monkeypatch):
     with open("a.wav") as piped:
         monkeypatch.setattr("sys.stdin", piped)
         assert main(["in", "-", *QUICK, "-f", "txt", "-o", "out", "--strict"]) == 1
-    written = {path.name: path.read_text() for path in Path("out").iterdir()}
+    written = texts()
     assert written.keys() == {"2024.05.txt", "stdin.txt"}
     assert all("young man" in text for text in written.values())
     out, error = capsys.readouterr()

@@ -47,7 +47,7 @@ class Fragile:
 
 def pipeline_then_poison(clip):
     from whisper_gpu.cluster import Transcriber, job, session
-    from whisper_gpu.cluster.outputs import Recording
+    from whisper_gpu.files import Recording
 
     with session.connected("local"):
         import ray.data
@@ -63,7 +63,7 @@ def pipeline_then_poison(clip):
 
         job.Worker, job._RETRIES = Fragile, 0
         recordings = [Recording(path) for path in ("a", "poison", "b", "c")]
-        tables = job.transcribe_all(recordings, job.Pool(1, "cpu", 1, 2, 2), None, {})
+        tables = job.transcribe_all(recordings, job.Pool(1, "cpu", 1, 2, 2), None)
         rows = [row for table in tables for row in table.to_pylist()]
     return {"pipeline": own, "poison": rows, "home": os.environ["HOME"]}
 
@@ -89,6 +89,10 @@ def s3():
             ("s3://bucket/all.parquet", "-o", "s3://bucket/rows", "-f", "parquet"),
         ]
         statuses = [without_ray.cluster(*run, "--storage_options", "keys.json") for run in runs * 2]
+        for path, data in (("in/x y/50% é.wav", b"three"), ("files/x y/50% é.txt", b"corrected")):
+            with client.open_output_stream(f"bucket/{path}") as file:
+                file.write(data)
+        statuses += [without_ray.cluster(*run, "--storage_options", "keys.json") for run in runs]
         files = client.get_file_info(fs.FileSelector("bucket/files", recursive=True))
         rows = pq.read_table("bucket/rows", filesystem=client).to_pylist()
         return {
@@ -97,7 +101,7 @@ def s3():
             "files": {
                 file.path: client.open_input_stream(file.path).read().decode()
                 for file in files
-                if file.is_file
+                if file.is_file and "/.whisper-gpu/" not in file.path
             },
             "rows": sorted([row["path"], row["error"] or row["text"]] for row in rows),
         }

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import socket
 import sys
 from pathlib import Path
@@ -11,11 +12,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import whisper_gpu
 from tests.cli.stand_in import put, texts
 from tests.cluster import without_ray
 from tests.cluster.without_ray import cluster
 from whisper_gpu import DeviceError, OptionError, Segment, Transcript, Word
 from whisper_gpu.cluster import job, rows
+from whisper_gpu.cluster.parts import Part
 from whisper_gpu.cluster.session import connected
 
 
@@ -86,6 +89,57 @@ def test_every_input_has_one_row_however_often_it_is_run(format, model):
     assert len(results(format)) == 4
 
 
+@pytest.mark.parametrize("format", ["parquet", "jsonl"])
+def test_a_new_row_replaces_the_old_one_even_across_a_kill(format, model, monkeypatch):
+    put({"in/a.wav": "one", "in/b.wav": "two"})
+    assert cluster("in", "-f", format) == 0
+    put({"in/a.wav": "uno"})
+    with monkeypatch.context() as patch:
+        patch.setattr(Part, "remove_rows", lambda *arguments: None)
+        assert cluster("in", "-f", format) == 0
+    assert len(results(format)) == 3
+    put({"in/b.wav": "dos"})
+    assert cluster("in", "-f", format) == 0
+    assert results(format) == [("in/a.wav", "uno"), ("in/b.wav", "dos")]
+    assert model.heard == ["one", "two", "uno", "dos"]
+    os.remove("in/a.wav")  # its row still stands
+    put({"list": "in/a.wav"})
+    assert cluster("@list", "-f", format) == 0
+
+
+@pytest.mark.parametrize("has_record", [True, False])
+def test_rows_that_were_edited_or_have_no_record_are_not_replaced(has_record, capsys):
+    put({"in/a.wav": "one"})
+    assert cluster("in", "-f", "jsonl") == 0
+    [part] = Path("out").glob("part-*")
+    part.write_text(part.read_text().replace('"one"', '"corrected"'))
+    if not has_record:
+        shutil.rmtree("out/.whisper-gpu")
+    assert cluster("in", "-f", "jsonl") == 0
+    assert cluster("in", "-f", "jsonl", "--model", "base") == 1
+    assert "give --overwrite, or another folder" in capsys.readouterr().err
+    assert results("jsonl") == [("in/a.wav", "corrected")]
+    assert cluster("in", "-f", "jsonl", "--model", "base", "--overwrite") == 0
+    assert results("jsonl") == [("in/a.wav", "one")]
+
+
+def test_a_users_own_list_of_failures_is_kept(capsys):
+    own = '{"path": "a.wav", "error": "hum", "asked": "Ann"}'
+    put({"in/a.wav": "bad", "out/failures.jsonl": own})
+    assert cluster("in") == 2
+    assert "move it away" in capsys.readouterr().err
+    assert texts() == {"failures.jsonl": own}
+
+
+def test_fp16_on_a_cpu_warns_and_goes_on(monkeypatch, model, capsys):
+    loaded = []
+    monkeypatch.setattr(whisper_gpu, "load_model", lambda *a, **how: loaded.append(how) or model)
+    put({"in/a.wav": "one"})
+    assert cluster("in", "--fp16", "True", "--device", "cpu") == 0
+    assert loaded[0]["compute_type"] == "float32"
+    assert "fp16 needs a GPU" in capsys.readouterr().err
+
+
 def test_a_failure_to_search_is_forgotten_once_it_is_mended(monkeypatch):
     put({"in/a.wav": "one", "in/locked/b.wav": "two"})
     os.symlink("nowhere.wav", "in/link.wav")
@@ -145,13 +199,15 @@ def test_any_filesystem_of_fsspec(tmp_path, model):
     memory.pipe({f"/{top}/in/x y/50% #1.wav": b"one", f"/{top}/in/notes.pdf": b"no"})
     for _ in range(2):
         assert cluster(f"memory://{top}/in", "-o", f"memory://{top}/out", "-f", "txt") == 0
-    assert memory.cat(memory.find(f"/{top}/out")) == {f"/{top}/out/x y/50% #1.txt": b"one\n"}
+    assert memory.cat(memory.glob(f"/{top}/out/**/*.txt")) == {
+        f"/{top}/out/x y/50% #1.txt": b"one\n"
+    }
     assert model.heard == ["one"]
 
 
 def test_a_file_that_cannot_be_written_is_a_failure():
     put({"in/a.wav": "one", "in/b.wav": "damaged", "out/a.txt/taken": ""})
-    assert cluster("in", "-f", "txt") == 1
+    assert cluster("in", "-f", "txt", "--overwrite") == 1
     [(path, cause)] = results("jsonl")
     assert path == "in/a.wav" and cause.startswith("cannot write")
     assert texts()["b.txt"] == "damaged"

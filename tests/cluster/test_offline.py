@@ -69,9 +69,12 @@ def test_a_users_pipeline_and_a_file_that_kills_its_worker(inside, samples):
 @pytest.mark.skipif(not shutil.which("weed"), reason="needs SeaweedFS's weed on PATH")
 def test_s3(inside):
     report = inside("s3")
-    assert report["statuses"] == [0, 1, 0, 1]
-    assert report["heard"] == ["one", "one"]  # nothing in the second runs
-    assert report["files"] == {"bucket/files/x y/50% é.txt": "one\n"}
+    assert report["statuses"] == [0, 1] * 3
+    assert report["heard"] == ["one", "one", "three", "three"]  # nothing in the second runs
+    assert report["files"] == {
+        "bucket/files/x y/50% é.txt": "corrected",
+        "bucket/files/x y/50% é.whisper-gpu.txt": "three\n",
+    }
     (gone, cause), found = report["rows"]
     assert gone == "s3://bucket/gone.wav" and "no such file" in cause
-    assert found == ["s3://bucket/in/x y/50% é.wav", "one"]
+    assert found == ["s3://bucket/in/x y/50% é.wav", "three"]

@@ -42,6 +42,7 @@ class StandIn:
             text=text,
             segments=[Segment(start=0, end=1, text=text)],
             language="de" if text == "hallo" else "en",
+            model="tiny",
             warnings=["2 s were lost"] if text == "damaged" else [],
         )
         return SimpleNamespace(result=None if error else result, error=error)
@@ -52,8 +53,8 @@ class StandIn:
 
 
 def install(monkeypatch):
-    def in_this_process(recordings, pool, files, settings):
-        worker = job.Worker(files, None, settings)
+    def in_this_process(recordings, pool, work):
+        worker = job.Worker(work, pool.device, None)
         for recording in recordings:
             yield worker(pa.table({"recordings": [json.dumps([recording])]}))
 

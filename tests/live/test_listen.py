@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -13,11 +14,16 @@ import pytest
 import soxr
 import srt
 
+from tests.cli.stand_in import texts
 from tests.transcription.material import SAMPLES, clip, join, silence
 from whisper_gpu import LiveUpdate, Segment, Word
+from whisper_gpu.files import Inputs, Recipe
+from whisper_gpu.formats import FORMATS
 from whisper_gpu_cli import listen, model_flags
 from whisper_gpu_cli.console import Console
+from whisper_gpu_cli.live_text import LiveText
 from whisper_gpu_cli.main import main
+from whisper_gpu_cli.outputs import Outputs
 
 FLAGS = ["--language", "en", "--output_name", "out"]
 
@@ -66,25 +72,52 @@ def sounddevice(monkeypatch):
     return library
 
 
-def test_ctrl_c_ends_an_open_pipe_and_writes_the_files():
+@pytest.mark.parametrize("signals", ["SIGINT", "SIGHUP SIGHUP", "SIGKILL"])
+def test_a_signal_ends_an_open_pipe_and_the_files_hold_the_text(signals):
     command = [sys.executable, "-m", "whisper_gpu_cli", "listen", "--model", "tiny", *FLAGS]
     with subprocess.Popen(
-        [*command, "--sample_rate", "8000"],
+        [*command, "--sample_rate", "8000", "--beam_size", "1"],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=heed_signals,
     ) as process:
         process.stdin.write(pcm(join(2, silence(2)), 8000))
         process.stdin.flush()
         line = process.stdout.readline().decode()
-        process.send_signal(signal.SIGINT)
-        assert process.wait() == 0
-        assert process.stderr.read().splitlines()[-1] == b"wrote out.*"
+        while not (Path("out.json").exists() and "young man" in Path("out.json").read_text()):
+            assert process.poll() is None
+            time.sleep(0.05)
+        if signals == "SIGHUP SIGHUP":  # more speech, so that both come before the end
+            process.stdin.write(pcm(clip(2), 8000))
+            process.stdin.flush()
+        for name in signals.split():
+            process.send_signal(getattr(signal, name))
+            time.sleep(0.05)
+        process.wait()
+        said = process.stderr.read().splitlines()
     assert line.startswith("[00:00.")
     assert "young man" in line
     assert "young man" in next(srt.parse(Path("out.srt").read_text())).content
-    assert {path.suffix for path in Path().iterdir()} == {".txt", ".srt", ".vtt", ".tsv", ".json"}
+    assert {path.suffix for path in Path().glob("out.*")} == {f".{name}" for name in FORMATS}
+    is_cut_short = bool(json.loads(Path("out.json").read_bytes())["warnings"])
+    assert is_cut_short == (signals == "SIGKILL") == (said[-1] != b"wrote out.*")
+    assert signals != "SIGINT" or process.returncode == 0
+
+
+def heed_signals():
+    for each in (signal.SIGINT, signal.SIGHUP):  # a background job may ignore them
+        signal.signal(each, signal.SIG_DFL)
+
+
+def test_a_users_file_is_kept_and_stdout_can_take_the_text(sounddevice, capsys):
+    Path("out.txt").write_text("notes")
+    assert main(["listen", *FLAGS, "-f", "txt"]) == 0
+    assert capsys.readouterr().err.count("kept out.txt") == 1
+    written = texts(".")
+    assert main(["listen", *FLAGS, "-o", "-"]) == 0
+    assert written == {"out.txt": "notes", "out.whisper-gpu.txt": capsys.readouterr().out.strip()}
+    assert texts(".") == written
 
 
 def test_the_microphone_is_heard_at_its_own_rate_and_its_troubles_are_told(sounddevice, capsys):
@@ -133,9 +166,7 @@ def test_what_is_missing_is_named(sounddevice, monkeypatch, tmp_path, capsys):
     assert "libportaudio2" in error()
 
 
-def test_a_terminal_shows_the_end_of_the_open_words_with_the_provisional_dimmed(
-    monkeypatch, capsys
-):
+def test_final_words_are_shown_and_saved_before_their_segment_ends(monkeypatch, capsys):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     monkeypatch.setenv("COLUMNS", "14")
     update = LiveUpdate(
@@ -145,7 +176,11 @@ def test_a_terminal_shows_the_end_of_the_open_words_with_the_provisional_dimmed(
         time=2,
         language="en",
     )
-    listen._Screen(Console()).show(update)
+    files = Outputs(listen.build_parser().read(["-ftxt"]), Console(), Inputs.as_given(["-"]))
+    text = LiveText(files, Recipe("tiny", "", ""), "tiny", Console())
+    text.show(update)
+    text.save_if_due()
     out, error = capsys.readouterr()
     assert out == "[00:00.000 --> 00:01.000] Yes.\n"
     assert error == "\r\033[K we left\033[2m 東京\033[0m"
+    assert texts(".") == {"stdin.txt": "Yes.\nThen we left"}

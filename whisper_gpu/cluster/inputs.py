@@ -3,7 +3,7 @@
 import os
 import posixpath
 from collections.abc import Iterable
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -48,7 +48,7 @@ def find_recordings(words: Iterable[str], storage: Storage, column: str = "path"
 def _search(folder: str, storage: Storage, found: Inputs) -> dict[str, str]:
     """The recordings in a folder, with the subfolder of each."""
     if is_remote(folder):
-        paths = storage.files(folder)
+        paths = storage.remote.files(folder)
         recordings = list(filter(is_recording, paths))
         if others := len(paths) - len(recordings):
             found.notes.append((folder, f"passed over {others} not named as audio or video"))
@@ -64,7 +64,7 @@ def _manifest(location: str, storage: Storage, column: str) -> list[str]:
     """The paths in a Parquet file, or in a folder of them as Spark and Ray write."""
     parts = [location]
     if not storage.is_file(location):
-        names = (name for name in storage.files(location) if _is_part(name))
+        names = filter(_is_part, _files_within(location, storage))
         parts = [posixpath.join(location, name) for name in names] or parts
     paths: list[str] = []
     for part in parts:
@@ -80,6 +80,13 @@ def _manifest(location: str, storage: Storage, column: str) -> list[str]:
                 raise OptionError(f"row {number} of {part} has {value!r:.40}: {remedy}")
         paths += values
     return paths
+
+
+def _files_within(folder: str, storage: Storage) -> list[str]:
+    if is_remote(folder):
+        return storage.remote.files(folder)
+    paths = (path for path in Path(folder).rglob("*") if path.is_file())
+    return sorted(path.relative_to(folder).as_posix() for path in paths)
 
 
 def _is_part(path: str) -> bool:

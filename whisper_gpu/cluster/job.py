@@ -8,14 +8,15 @@ import os
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self, cast
 
 import pyarrow as pa
 
 from whisper_gpu.cluster import rows
-from whisper_gpu.cluster.outputs import Recording, UsualFiles
+from whisper_gpu.cluster.storage import Download
 from whisper_gpu.cluster.transcriber import Transcriber
 from whisper_gpu.errors import DeviceError, OptionError, WhisperError
+from whisper_gpu.files import CHANGED, Plan, Recipe, Recording, Source
 from whisper_gpu.transcript import Transcript
 
 _CPU_THREADS = 4  # of a worker, unless chosen
@@ -65,10 +66,17 @@ class Pool:
         return cls(workers, device, threads, tasks, files_a_task)
 
 
-def transcribe_all(
-    recordings: Sequence[Recording], pool: Pool, files: UsualFiles | None, settings: dict[str, Any]
-) -> Iterator[pa.Table]:
-    """One row for each recording, as they finish. `settings` are the arguments of `Transcriber`.
+class Work(NamedTuple):
+    """What every worker is told."""
+
+    settings: dict[str, Any]  # the arguments of `Transcriber`
+    recipe: Recipe
+    plan: Plan | None = None  # for the usual files, which workers write; None for a table
+    fp16: bool | None = None
+
+
+def transcribe_all(recordings: Sequence[Recording], pool: Pool, work: Work) -> Iterator[pa.Table]:
+    """One row of `rows.REPORT` for each recording, as they finish.
 
     A file that kills its worker takes its companions with it every time. So what is left after
     Ray's retries goes through again, a file at a time, and only the culprit fails.
@@ -76,18 +84,16 @@ def transcribe_all(
     left = {rows.printable(recording.path): recording for recording in recordings}
     for attempt in (pool, replace(pool, tasks_a_worker=1, files_a_task=1)):
         if left:
-            for table in _through_ray(list(left.values()), attempt, files, settings):
+            for table in _through_ray(list(left.values()), attempt, work):
                 if "refusal" in table.column_names:
                     raise WhisperError(table["refusal"][0].as_py())
                 for path in table["path"].to_pylist():
                     del left[path]
                 yield table
-    yield rows.as_table(rows.failure_row(path, _LOST) for path in left)
+    yield rows.as_table((rows.failure_row(path, _LOST) for path in left), rows.REPORT)
 
 
-def _through_ray(
-    recordings: list[Recording], pool: Pool, files: UsualFiles | None, settings: dict[str, Any]
-) -> Iterator[pa.Table]:
+def _through_ray(recordings: list[Recording], pool: Pool, work: Work) -> Iterator[pa.Table]:
     import ray.data
 
     context = ray.data.DataContext.get_current()
@@ -101,7 +107,7 @@ def _through_ray(
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         dataset = ray.data.from_items(tasks, override_num_blocks=len(tasks)).map_batches(
             Worker,
-            fn_constructor_args=(files, pool.threads, settings | {"device": pool.device}),
+            fn_constructor_args=(work, pool.device, pool.threads),
             batch_size=1,
             batch_format="pyarrow",
             compute=ray.data.ActorPoolStrategy(
@@ -123,13 +129,18 @@ class Worker(Transcriber):
     that raises.
     """
 
-    def __init__(self, files: UsualFiles | None, threads: int | None, settings: dict[str, Any]):
+    def __init__(self, work: Work, device: str, threads: int | None) -> None:
         import torch
+
+        from whisper_gpu.api import hardware
 
         if threads:
             torch.set_num_threads(threads)
-        self._files, self._refusal = files, ""
+        self._work, self._refusal = work, ""
         try:
+            by_fp16 = hardware.compute_type_for(work.fp16, torch.device(device))
+            settings: dict[str, Any] = work.settings | {"device": device}
+            settings["compute_type"] = settings.get("compute_type") or by_fp16
             super().__init__(**settings)
         except WhisperError as error:
             self._refusal = str(error)
@@ -141,8 +152,11 @@ class Worker(Transcriber):
         recordings = [Recording(*each) for each in json.loads(batch["recordings"][0].as_py())]
         if not self._refusal:
             try:
-                results = self._transcribe(recording.path for recording in recordings)
-                return rows.as_table(map(self._settle, recordings, results))
+                audio = [self._storage.audio(recording.path) for recording in recordings]
+                # A local file is looked at before the model opens it, and a remote one as it does.
+                heard = [self._storage.source(a) if isinstance(a, str) else a for a in audio]
+                results = self._transcribe(audio)
+                return rows.as_table(map(self._settle, recordings, results, heard), rows.REPORT)
             except OptionError as error:  # the options do not suit the model
                 self._refusal = str(error)
             except torch.AcceleratorError:
@@ -150,14 +164,27 @@ class Worker(Transcriber):
             except Exception as error:  # raised, it would pass for the loss of the worker
                 if len(recordings) > 1:
                     raise  # they come again one at a time, so that only the culprit fails
-                return rows.as_table([self._settle(recordings[0], error)])
+                return rows.as_table([self._settle(recordings[0], error)], rows.REPORT)
         return pa.table({"refusal": [rows.printable(self._refusal)]})
 
-    def _settle(self, recording: Recording, result: Transcript | BaseException) -> rows.Row:
-        if self._files and isinstance(result, Transcript):
+    def _settle(
+        self, recording: Recording, result: Transcript | BaseException, heard: object = None
+    ) -> rows.Row:
+        report: rows.Row = {"path": rows.printable(recording.path)}
+        if isinstance(result, Transcript):
             try:
-                self._files.write(recording, result, self._storage)
-                result = replace(result, text="", segments=[])  # the driver has no use for them
+                source = heard.source() if isinstance(heard, Download) else heard
+                report |= self._save(recording, result, cast(Source | None, source))
             except Exception as error:
                 result = error
-        return {"path": rows.printable(recording.path), **rows.result_row(result)}
+        return rows.result_row(result) | report
+
+    def _save(self, recording: Recording, result: Transcript, source: Source | None) -> rows.Row:
+        origin, plan = self._work.recipe.origin(result, source), self._work.plan
+        remarks = [CHANGED] if source and not source.is_unchanged() else []
+        if plan is None:
+            return {"origin": json.dumps(origin), "remarks": remarks}
+        store, name = self._storage.at(plan.folder), plan.name(recording, result.language)
+        remarks += plan.write(store, recording.subfolder, name, result, origin)
+        # The driver has no use for the text.
+        return {"remarks": list(map(rows.printable, remarks)), "text": "", "segments": []}

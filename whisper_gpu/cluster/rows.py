@@ -2,7 +2,7 @@
 
 import io
 import json
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any, BinaryIO
 
 import pyarrow as pa
@@ -46,6 +46,8 @@ RESULT = pa.schema(
     ]
 )
 ROW = RESULT.insert(0, pa.field("path", pa.string()))
+# What a worker tells the driver: a row, its `Origin` as JSON, and remarks on writing its files.
+REPORT = pa.schema([*ROW, ("origin", pa.string()), ("remarks", pa.list_(pa.string()))])
 
 
 def printable(text: str) -> str:
@@ -65,6 +67,13 @@ def failure_row(path: str, cause: str) -> Row:
     return {"path": printable(path), "error": printable(cause)}
 
 
+def is_failure_row(row: Row) -> bool:
+    """Whether it holds all that `failure_row` is saved as, and no more."""
+    if not isinstance(row, dict) or list(row) != ROW.names:
+        return False
+    return [key for key, value in row.items() if value is not None] == ["path", "error"]
+
+
 def as_table(rows: Iterable[Row], schema: pa.Schema = ROW) -> pa.Table:
     return pa.Table.from_pylist(list(rows), schema)
 
@@ -78,8 +87,18 @@ def encode(table: pa.Table, format: str) -> bytes:
     return file.getvalue()
 
 
-def read_columns(file: BinaryIO, format: str, columns: list[str]) -> list[Row]:
+def read_columns(file: BinaryIO, format: str, columns: list[str] | None = None) -> list[Row]:
     if format == "jsonl":
         rows = (json.loads(line) for line in file.read().splitlines() if line.strip())
-        return [{column: row[column] for column in columns} for row in rows]
+        return [{column: row[column] for column in columns} if columns else row for row in rows]
     return pq.read_table(file, columns=columns).to_pylist()
+
+
+def without(data: bytes, format: str, paths: Collection[str]) -> bytes:
+    """A saved table less the rows of these paths. It is empty if no row is left."""
+    if format == "jsonl":
+        lines = (line for line in data.splitlines(keepends=True) if line.strip())
+        return b"".join(line for line in lines if json.loads(line)["path"] not in paths)
+    table = pq.read_table(pa.BufferReader(data))
+    table = table.filter([path not in paths for path in table["path"].to_pylist()])
+    return encode(table, format) if table.num_rows else b""

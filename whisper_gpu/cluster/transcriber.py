@@ -68,7 +68,10 @@ class Transcriber:
             raise OptionError(f"there is no column {self._column!r}: set column to one of {names}")
         if taken := [name for name in names if name in rows.RESULT.names]:
             raise OptionError(f"results would replace the columns {taken}: rename them first")
-        results = self._transcribe(table[self._column].to_pylist())
+        results = self._transcribe(
+            self._storage.audio(value) if isinstance(value, str) else value
+            for value in table[self._column].to_pylist()
+        )
         added = rows.as_table(map(rows.result_row, results), rows.RESULT)
         return pa.table([*table.columns, *added.columns], [*names, *added.column_names])
 
@@ -76,10 +79,7 @@ class Transcriber:
         """A transcript or a failure for each, in order. What would fail them all is raised."""
         import torch
 
-        inputs = (
-            {"audio": self._storage.audio(source) if isinstance(source, str) else source}
-            for source in sources
-        )
+        inputs = ({"audio": source} for source in sources)
         with self._model.transcribe_many(inputs, **self._options) as outcomes:
             for outcome in outcomes:
                 if isinstance(outcome.error, OptionError | torch.AcceleratorError):

@@ -6,7 +6,7 @@ import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 
@@ -69,6 +69,14 @@ class NamePattern:
 
 def own_stem(source: str) -> str:
     return "stdin" if source == STDIN else PurePath(source).stem
+
+
+def file_name(name: str, ending: str, place: int = 0) -> str:
+    """talk.txt, or a spare name for when that is taken: talk.whisper-gpu.txt, and then numbered."""
+    if not place:
+        return f"{name}.{ending}"
+    tail = f".whisper-gpu{f'-{place}' if place > 1 else ''}.{ending}"
+    return _shortened(name, lambda start: len(os.fsencode(start + tail)) <= _MAX_NAME_BYTES) + tail
 
 
 def output_stems(
@@ -139,13 +147,20 @@ def _candidate_stem(file: str, number: int, attempt: int) -> str:
 
 
 def _fitted(stem: str, file: str, pattern: NamePattern, ending: str) -> str:
-    """The stem or, where a file system would refuse the name, its start and a digest of it."""
+    """The stem, shortened where a file system would refuse the name."""
 
     def fits(stem: str) -> bool:
         return len(os.fsencode(pattern.name(file, stem, None) + ending)) <= _MAX_NAME_BYTES
 
     # An input with a longer name lies on a file system that counts characters, not bytes.
-    if fits(stem) or len(os.fsencode(os.path.basename(file))) > _MAX_NAME_BYTES:
+    if len(os.fsencode(os.path.basename(file))) > _MAX_NAME_BYTES:
+        return stem
+    return _shortened(stem, fits)
+
+
+def _shortened(stem: str, fits: Callable[[str], bool]) -> str:
+    """The stem or, if it does not fit, its start and a digest of it."""
+    if fits(stem):
         return stem
     mark = "~" + hashlib.sha256(os.fsencode(stem)).hexdigest()[:8]
     for length in reversed(range(len(stem))):
