@@ -14,7 +14,7 @@ import pytest
 from tests.audio.made import save
 from tests.transcription.material import clip
 from whisper_gpu import Cancelled, load_model
-from whisper_gpu.audio import EncodedFile, drained
+from whisper_gpu.audio import EncodedFile, captured
 
 PATIENCE = 60  # seconds; only a failing test waits this long
 
@@ -65,7 +65,7 @@ while not any("audio" in thread.name for thread in threading.enumerate()):
 
 @pytest.mark.parametrize("options", [{}, {"split_channels": True}], ids=str)
 def test_the_copy_of_a_pipe_goes_without_the_cycle_collector(tiny_model, options):
-    file = drained(io.BufferedReader(io.BytesIO(save(np.zeros((16_000, 2))))))
+    file = captured(io.BufferedReader(io.BytesIO(save(np.zeros((16_000, 2))))))
     gone = threading.Event()
     weakref.finalize(file.storage, gone.set)
     gc.disable()

@@ -95,3 +95,30 @@ def assert_holds(audio, expected, at=0.0):
     heard = audio[correlation[:n_lags].argmax() :][: len(expected)]
     assert seconds(heard) > seconds(expected) - 0.1
     assert np.corrcoef(heard, expected[: len(heard)])[0, 1] > 0.9
+
+
+def encode_channels(channels, format, codec, layout, rate=48000):
+    """`channels` has the samples of each, in FFmpeg's order for the layout."""
+    samples = soxr.resample(np.stack(channels, axis=1), SAMPLE_RATE, rate)
+    frame = av.AudioFrame.from_ndarray(samples.reshape(1, -1), "flt", layout)
+    frame.sample_rate, frame.pts, file = rate, 0, io.BytesIO()
+    with av.open(file, "w", format=format) as container:
+        options = {"strict": "-2", **HURRY.get(codec, {})}
+        stream = container.add_stream(codec, rate=rate, layout=layout, options=options)
+        container.mux(stream.encode(frame) + stream.encode(None))
+    return file.getvalue()
+
+
+def restamp(data, stamp, format="matroska"):
+    """The same packets, with `stamp(time)` for each audio packet's time in seconds."""
+    file = io.BytesIO()
+    with av.open(io.BytesIO(data)) as source, av.open(file, "w", format=format) as container:
+        streams = [container.add_stream_from_template(stream) for stream in source.streams]
+        for packet in source.demux():
+            if packet.size:
+                if packet.stream.type == "audio":
+                    time = stamp(float(max(packet.pts, 0) * packet.time_base))
+                    packet.pts = packet.dts = round(time / packet.time_base)
+                packet.stream = streams[packet.stream.index]
+                container.mux(packet)
+    return file.getvalue()

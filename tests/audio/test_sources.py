@@ -12,7 +12,7 @@ import pytest
 
 from tests.audio.made import encode, save
 from tests.transcription.material import clip, silence
-from whisper_gpu.audio import SAMPLE_RATE, AudioStream, drained, load_audio
+from whisper_gpu.audio import SAMPLE_RATE, AudioStream, captured, load_audio
 from whisper_gpu.errors import AudioError
 
 
@@ -31,7 +31,7 @@ class Trickle:
 def peak_megabytes(source):
     tracemalloc.start()
     try:
-        with AudioStream(drained(source)) as stream:
+        with AudioStream(captured(source)) as stream:
             n_samples = sum(map(len, stream.blocks()))
         return n_samples, tracemalloc.get_traced_memory()[1] / 1e6
     finally:
@@ -51,9 +51,9 @@ def test_many_channels_are_decoded_a_little_at_a_time():
     assert peak_megabytes(data)[1] < 70
 
 
-def test_a_drained_pipe_can_be_read_more_than_once():
+def test_a_captured_pipe_can_be_read_more_than_once():
     data = encode({0: clip(2)}, "mp4", "aac")
-    source = drained(Trickle(data))
+    source = captured(Trickle(data))
     for _ in range(2):
         np.testing.assert_array_equal(load_audio(source), load_audio(data))
 
@@ -64,14 +64,14 @@ def test_a_full_disk_is_named(monkeypatch):
 
     monkeypatch.setattr(tempfile, "TemporaryFile", fail)
     with pytest.raises(AudioError, match=r"<stdin> in a temporary file \(No space.*TMPDIR"):
-        drained(Trickle(save(silence(60))))
+        captured(Trickle(save(silence(60))))
 
 
 def test_a_pipe_with_nothing_yet_is_not_taken_to_have_ended():
     pipe = Trickle(b"")
     pipe.read = lambda size, answers=iter([save(clip(2)), None]): next(answers)  # noqa: B008
     with pytest.raises(AudioError, match="blocks until it has data"):
-        drained(pipe)
+        captured(pipe)
 
 
 def test_cancelling_ends_a_file_where_it_is():

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from queue import SimpleQueue
 from typing import Any, NamedTuple
 
-from whisper_gpu.audio import AudioSource, EncodedFile, drained
+from whisper_gpu.audio import AudioSource, EncodedFile, captured
 from whisper_gpu.engine import Engine
 from whisper_gpu.errors import Cancelled, ModelError
 from whisper_gpu.options import Options
@@ -130,7 +130,7 @@ class Run:
         def on_progress(done: float, total: float | None) -> None:
             post((job, Progress(done, total)))
 
-        audio = drained(request.audio)
+        audio = captured(request.audio)
         job.weight = min(_guess_windows(audio), self._budget // 2)
         self._load += job.weight
         return self._engine.submit(

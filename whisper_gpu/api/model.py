@@ -16,7 +16,7 @@ from whisper_gpu.api import hardware
 from whisper_gpu.api.jobs import Request, Run
 from whisper_gpu.api.live import LiveStream
 from whisper_gpu.api.streams import Outcome, SegmentStream, Stream, outcomes
-from whisper_gpu.audio import SAMPLE_RATE, AudioSource, drained
+from whisper_gpu.audio import SAMPLE_RATE, AudioSource, captured
 from whisper_gpu.engine import Engine
 from whisper_gpu.engine.warm_up import run_full_batch
 from whisper_gpu.errors import Cancelled, ModelError, OptionError
@@ -177,7 +177,7 @@ class Model:
         self._warn_if_untrained(checked.task)
         work = transcribe_recording(
             engine,
-            drained(audio),
+            captured(audio),
             checked,
             sample_rate=sample_rate,
             on_segment=on_segment,
@@ -217,7 +217,7 @@ class Model:
     ) -> dict[str, float]:
         """The probability of each language code, the likeliest first."""
         checked, engine = Options.parse(**options), self._engine()
-        audio = drained(audio)
+        audio = captured(audio)
         future = engine.submit(detect_language(engine, audio, checked, sample_rate=sample_rate))
         return dict(sorted(_wait_for(future, "detection").items(), key=lambda item: -item[1]))
 

@@ -15,8 +15,10 @@ from whisper_gpu.audio.mel import (
     log_mel_spectrogram,
     normalise_mel,
 )
-from whisper_gpu.audio.sources import AudioSource, drained
-from whisper_gpu.audio.stream import ALL_CHANNELS, AudioStream, load_audio, open_audio
+from whisper_gpu.audio.mixer import ALL_CHANNELS
+from whisper_gpu.audio.sources import AudioSource, captured
+from whisper_gpu.audio.stream import AudioStream, load_audio, open_audio
+from whisper_gpu.audio.versions import VersionedPath
 
 __all__ = [
     "ALL_CHANNELS",
@@ -30,7 +32,8 @@ __all__ = [
     "AudioSource",
     "AudioStream",
     "EncodedFile",
-    "drained",
+    "VersionedPath",
+    "captured",
     "load_audio",
     "log10_mel",
     "log_mel_spectrogram",

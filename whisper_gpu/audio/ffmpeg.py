@@ -10,10 +10,11 @@ import av
 import numpy as np
 import soxr
 
-from whisper_gpu.audio.clock import Clock
+from whisper_gpu.audio import endings, surround
+from whisper_gpu.audio.clock import Clock, Timed
 from whisper_gpu.audio.constants import SAMPLE_RATE
-from whisper_gpu.audio.encoded import LONGEST_MATCH, EncodedFile
 from whisper_gpu.audio.mixer import MOST_VALUES, Mixer
+from whisper_gpu.audio.packets import Follower, Packets
 from whisper_gpu.audio.parts import Part
 from whisper_gpu.audio.ranges import Blocks
 from whisper_gpu.audio.sizes import SLACK, id3_end
@@ -34,9 +35,11 @@ _ONLY_THIS_FILE = {
     "format_whitelist": ",".join(av.formats_available - _PLAYLISTS),
     "protocol_whitelist": "none",
 }
+_PADDING_BYTES = 4096  # so few zeros after the last frame fill a block, and replace no sound
 _JOIN_BYTES = 128  # so few between two frames are padding, or an old tag
-_MAX_READ_ERRORS = 1000
-_SKIP_SECONDS = 1
+# AMR stores a pause in frames of these types, comfort noise and no data, which FFmpeg refuses.
+_AMR_PAUSES = {"amr_nb": (8, 9, 10, 11, 15), "amr_wb": (9, 15)}
+_AMR_FRAMES_A_SECOND = 50
 # Before version 19, PyAV refuses a file whose tags are not UTF-8.
 _PYAV_MAJOR = int(av.__version__.partition(".")[0])
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if _PYAV_MAJOR < 19 else {}
@@ -69,10 +72,14 @@ class Container:
         self.declared = None if part.is_unfinished else self._declared_length()
         if self.declared and self._format in _LENGTH_FROM_ZERO:
             self.declared = max(self.declared - start, 0.0)
-        self.n_unread = 0  # bytes after the last audio packet, if nothing accounts for them
-        self._gave_up = False
+        self.is_surround = surround.is_surround(_channel_names(codec.layout))
+        # These two are known once the last block is read.
+        self.n_unread = 0  # bytes after the last packet, if nothing accounts for them
+        self.is_cut = False  # it stops inside a packet
+        self._lost: float | None = None  # seconds of damage since the last frame
         self._first_rate = codec.sample_rate
         is_bounded = self.declared and self._format not in _BARE
+        self._packets = Packets(container, self._track, self.declared if is_bounded else None)
         self.clock = Clock(mixer, start, self.duration if is_bounded else None)
 
     def _choose_track(self, number: int | None) -> av.AudioStream:
@@ -109,92 +116,93 @@ class Container:
     def blocks(self) -> Blocks:
         n_silent = 0
         # A run ends at a gap, and where a splice changes the rate or the channels.
-        for (silence, *_), run in itertools.groupby(self._frames(), key=self._run_key):
+        for (silence, *_), run in itertools.groupby(self.clock.place(self._frames()), _run_key):
             yield from _zeros(silence - n_silent)
-            yield from self._convert(run)
+            yield from self._convert(frame for _, frame in run)
             n_silent = silence
+        if self._lost is not None and not self.is_cut:
+            self._mixer.damage.add(self.clock.position, self._lost)
 
-    def _run_key(self, frame: av.AudioFrame) -> tuple[int, int, str, str]:
-        silence = round(self.clock.silence * SAMPLE_RATE)
-        return silence, frame.sample_rate, frame.layout.name, frame.format.name
-
-    def _packets(self) -> Iterator["av.Packet[av.AudioStream]"]:
-        """Reading starts again after an error, since a demuxer can often find its place."""
-        latest, place, resumed_after = (
-            None,
-            -1,
-            -1,
-        )  # the last packet's time, and offsets in the file
-        for _ in range(_MAX_READ_ERRORS):
-            try:
-                for packet in self._container.demux(self._track):
-                    if packet.pts is not None and packet.pos is not None:
-                        if packet.pos <= resumed_after:
-                            continue
-                        latest, place = packet.pts, packet.pos
-                    yield packet
-                if latest is None or place == resumed_after or not self._seek_past(latest):
-                    return
-                resumed_after = place
-            except (av.FFmpegError, IndexError):  # IndexError: damage that looks like a new stream
-                self.clock.lose(0)
-        self._gave_up = True
-
-    def _seek_past(self, time: int) -> bool:
-        """Some demuxers take damage for the end. False if it is the end, or there is no way on."""
-        track = self._track
-        if not (self.declared and track.time_base) or self._format in _BARE:
-            return False
-        target = time + round(_SKIP_SECONDS / track.time_base)
-        if (target - (track.start_time or 0)) * track.time_base > self.declared - _SKIP_SECONDS:
-            return False
-        try:
-            self._container.seek(target, stream=track, backward=False, any_frame=True)
-        except av.FFmpegError:
-            return False
-        return True
-
-    def _frames(self) -> Iterator[av.AudioFrame]:
-        clock = self.clock
-        bare = _Follower(self._file) if self._format in _BARE else None
+    def _frames(self) -> Iterator[Timed]:
+        bare = Follower(self._file) if self._format in _BARE else None
+        sizes = endings.FrameSizes(self._track.codec.canonical_name)
         n_bytes, seconds = 0, 0.0  # decoded so far
         end = 0  # of the last packet, in the file
-        for packet in self._packets():
+        n_refused = 0  # packets since the last one that could be decoded
+        for packet in self._packets:
+            if packet is None:
+                self._lose(0)
+                continue
+            data = bytes(packet)
+            if bare and data and self._file.size - bare.end <= _PADDING_BYTES and not any(data):
+                continue
+            sizes.add(data)
             pace = seconds / n_bytes if n_bytes else 0.0  # seconds a byte
-            if bare and (n_skipped := bare.skipped_before(bytes(packet))) > _JOIN_BYTES and pace:
-                clock.lose(n_skipped * pace)
+            if bare and (n_skipped := bare.skipped_before(data)) > _JOIN_BYTES and pace:
+                self._lose(n_skipped * pace)
             end = bare.end if bare else max(end, (packet.pos or 0) + packet.size)
             try:
-                frames = self._track.decode(packet)
+                frames = self._pause(data) or self._track.decode(packet)
             except av.FFmpegError:
-                if not (data := bytes(packet).lstrip(b"\0")).startswith(_TAGS):
-                    clock.lose(len(data) * pace)
+                if not (data := data.lstrip(b"\0")).startswith(_TAGS):
+                    self._lose(len(data) * pace)
+                    n_refused += 1
                 continue
             n_bytes += packet.size
+            n_refused = 0 if data else n_refused  # an empty packet only drains the decoder
             for frame in frames:
                 length = frame.samples / self._mixer.check_rate(frame.sample_rate)
                 seconds += length
                 # Where frames share one time, FFmpeg counts on from it at the stream's first rate.
                 is_miscounted = packet.pos is None and frame.sample_rate != self._first_rate
-                clock.tick(None if bare or is_miscounted else frame.time, length)
-                yield frame
-        clock.finish()
+                time = None if bare or is_miscounted else frame.time
+                lost, self._lost = self._lost, None
+                yield Timed(frame, length, time, lost, self._packets.picture)
         if not seconds and self._file.size > id3_end(self._file) + 8 * SLACK:
             raise self._mixer.error("none of its audio can be decoded; check that it plays")
-        if end and (self.declared is None or self._gave_up):
-            self.n_unread = self._file.size - end
+        self._judge_ending(end, is_last_frame_partial=sizes.is_last_partial or n_refused == 1)
+
+    def _lose(self, seconds: float) -> None:
+        self._lost = (self._lost or 0.0) + seconds
+
+    def _pause(self, data: bytes) -> list[av.AudioFrame]:
+        """A frame of silence if the packet stands for one, and otherwise none."""
+        codec = self._track.codec_context
+        if not data or data[0] >> 3 & 15 not in _AMR_PAUSES.get(codec.codec.canonical_name, ()):
+            return []
+        samples = np.zeros((1, codec.sample_rate // _AMR_FRAMES_A_SECOND), np.float32)
+        frame = av.AudioFrame.from_ndarray(samples, "fltp", "mono")
+        frame.sample_rate = codec.sample_rate
+        return [frame]
+
+    def _judge_ending(self, end: int, is_last_frame_partial: bool) -> None:
+        """Say whether the sound was meant to stop where it did, at the offset `end`."""
+        packets = self._packets
+        if self._format == "asf" and packets.picture > (self.declared or 0) - 1:
+            self.declared = None  # it was the picture's length: ASF has one for all its streams
+        if self.declared is None or self._format in _BARE:
+            self.is_cut = (
+                is_last_frame_partial
+                or (packets.is_last_partial and self._format in ("avi", "flv"))
+                or endings.stops_inside_packet(self._file, self._format)
+            )
+        if end and (self.declared is None or packets.gave_up):
+            # A broadcast's picture goes on while its sound moves to a stream that is not read.
+            others_end = 0 if self._format == "mpegts" else packets.others_end
+            self.n_unread = self._file.size - max(end, others_end)
 
     def _convert(self, frames: Iterable[av.AudioFrame]) -> Blocks:
         """Frames of one format to blocks. They are joined first, to keep Python's share small."""
-        to_float = av.AudioResampler(format="flt")
-        resampler = None
-        for joined in self._join(frames):
-            resampler = resampler or soxr.ResampleStream(joined.sample_rate, SAMPLE_RATE, 1)
-            for floats in to_float.resample(joined):
-                interleaved = floats.to_ndarray().reshape(floats.samples, -1)
-                yield resampler.resample_chunk(self._mixer.to_marked_mono(interleaved))
-        if resampler:
-            yield resampler.resample_chunk(np.empty(0, np.float32), last=True)
+        joined, mixer = self._join(frames), self._mixer
+        if (first := next(joined, None)) is None:
+            return
+        floats, rate = _as_floats(itertools.chain([first], joined)), first.sample_rate
+        names = _channel_names(first.layout)
+        if mixer.takes_all_channels and surround.is_surround(names):
+            channels = _resampled(map(mixer.marked, floats), rate, len(names))
+            yield from surround.dialogue(channels, names, mixer)
+        else:
+            yield from _resampled(map(mixer.to_marked_mono, floats), rate, 1)
 
     def _join(self, frames: Iterable[av.AudioFrame]) -> Iterator[av.AudioFrame]:
         queue, size = av.AudioFifo(), 0
@@ -211,24 +219,29 @@ class Container:
             yield joined
 
 
-class _Follower:
-    """Finds bare frames in their file. FFmpeg passes over junk without counting it."""
+def _run_key(placed: tuple[float, av.AudioFrame]) -> tuple[int, int, str, str]:
+    silence, frame = placed
+    return round(silence * SAMPLE_RATE), frame.sample_rate, frame.layout.name, frame.format.name
 
-    def __init__(self, file: EncodedFile) -> None:
-        self._file, self._handle = file, file.open()
 
-    @property
-    def end(self) -> int:
-        return self._handle.tell()
+def _channel_names(layout: av.AudioLayout) -> list[str]:
+    return [channel.name for channel in layout.channels]
 
-    def skipped_before(self, data: bytes) -> int:
-        """Bytes since the last packet, with any zeros that the decoder will skip in this one."""
-        expected = start = self.end
-        if self._handle.read(len(data)) != data:
-            found = self._file.find(re.compile(re.escape(data[:LONGEST_MATCH])), expected)
-            self._handle.seek(self._file.size if found is None else found + len(data))
-            start = found or expected
-        return start - expected + len(data) - len(data.lstrip(b"\0"))
+
+def _as_floats(frames: Iterable[av.AudioFrame]) -> Iterator[np.ndarray]:
+    """Arrays of (samples, channels)."""
+    to_float = av.AudioResampler(format="flt")
+    for frame in frames:
+        for floats in to_float.resample(frame):
+            yield floats.to_ndarray().reshape(floats.samples, -1)
+
+
+def _resampled(blocks: Iterable[np.ndarray], rate: int, n_channels: int) -> Blocks:
+    resampler = soxr.ResampleStream(rate, SAMPLE_RATE, n_channels)
+    block = np.empty(0, np.float32)
+    for block in blocks:
+        yield resampler.resample_chunk(block)
+    yield resampler.resample_chunk(block[:0], last=True)
 
 
 def _zeros(n_samples: int) -> Blocks:

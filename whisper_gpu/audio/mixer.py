@@ -1,16 +1,19 @@
 """Checks on decoded samples, their mix down to one channel, and the account of what was lost."""
 
+import threading
 from dataclasses import dataclass
 
 import numpy as np
 
 from whisper_gpu.errors import AudioError
 
+ALL_CHANNELS = slice(None)
 MIN_SAMPLE_RATE, MAX_SAMPLE_RATE = 1_000, 768_000  # Hz
 MAX_CHANNELS = 64
 NOT_SAMPLES = "it holds NaN or infinite samples; replace them with zeros"
 MOST_VALUES = 1 << 22  # frames times channels that are decoded at once
 _CANCELLED = 0.1  # a mix with this share of what unrelated channels would give has lost its sound
+_FAINT = 0.01  # a stretch with this share of the loudest one's power is hiss, and no one's voice
 _STRETCH = 16_000  # frames that are judged together, since an edit can flip a channel midway
 _UNSCALED = 100.0  # a peak this far above full scale means integers stored as floats
 _NO_SAMPLE = 2.0**32  # and no integer is this large
@@ -35,13 +38,21 @@ class Mixer:
         self.notes: set[str] = set()
         self.position = 0.0  # seconds into the recording at which the current part starts
         self.damage, self.holes = Loss(), Loss()
+        # Seconds of decoded packets and of the holes between them, over all the file's parts.
+        self.sound = self.claimed_silence = 0.0
+        self.takes_all_channels = channels == ALL_CHANNELS
         self._channels = channels
         self._warnings: set[str] = set()
+        self._loudest = self._loudest_cancelled = 0.0  # the power of a stretch
+        self._lock = threading.Lock()
 
     @property
     def warnings(self) -> list[str]:
         causes = ("the file is damaged", self.damage), ("the audio has holes", self.holes)
-        return sorted(self._warnings) + [
+        warnings = set(self._warnings)
+        if self._loudest_cancelled > _FAINT * self._loudest:
+            warnings.add("the channels cancel each other, so only the loudest was used")
+        return sorted(warnings) + [
             f"{cause}: about {max(loss.seconds, 0.1):.1f} s lost, starting at {loss.first:.1f} s"
             for cause, loss in causes
             if loss.first is not None
@@ -73,24 +84,30 @@ class Mixer:
 
     def to_mono(self, frames: np.ndarray) -> np.ndarray:
         """float32 (frames, channels) to (frames,). Chosen channels that they lack are silent."""
-        mono = self.to_marked_mono(frames)
-        if np.isnan(mono).any():
+        return self.checked(self.to_marked_mono(frames))
+
+    def checked(self, marked: np.ndarray) -> np.ndarray:
+        if np.isnan(marked).any():
             raise self.error(NOT_SAMPLES)
-        return mono
+        return marked
 
     def to_marked_mono(self, frames: np.ndarray) -> np.ndarray:
         """The same for frames that may be damaged, with NaN for whatever cannot be a sample."""
         frames = frames[:, self._channels]
         if not frames.size:
             return np.zeros(len(frames), np.float32)
-        peak = np.abs(frames).max()
+        return self._mix(self.marked(frames))
+
+    def marked(self, frames: np.ndarray) -> np.ndarray:
+        """The frames, with NaN in all the channels around any value that cannot be a sample."""
+        peak = np.abs(frames).max(initial=0)
         if not peak <= _NO_SAMPLE:
             is_bad = ~(np.abs(frames) <= _NO_SAMPLE).all(axis=1)
             is_bad = np.convolve(is_bad, np.ones(2 * _NEIGHBOURS + 1))[_NEIGHBOURS:-_NEIGHBOURS] > 0
-            return np.where(is_bad, np.nan, self._mix(np.where(is_bad[:, None], 0, frames)))
+            return np.where(is_bad[:, None], np.nan, frames)
         if peak > _UNSCALED:
             self.warn("the samples are far beyond full scale: floats should run from -1 to 1")
-        return self._mix(frames)
+        return frames
 
     def _mix(self, frames: np.ndarray) -> np.ndarray:
         if frames.shape[1] == 1:
@@ -101,8 +118,11 @@ class Mixer:
         energies = np.add.reduceat(np.square(channels), edges[:-1], axis=1)
         if_unrelated = energies.mean(axis=0) / len(channels)
         cancelled = np.add.reduceat(np.square(mono), edges[:-1]) < _CANCELLED * if_unrelated
+        powers = np.nan_to_num(energies.max(axis=0) / np.diff(edges))
+        with self._lock:
+            self._loudest = powers.max(initial=self._loudest)
+            self._loudest_cancelled = powers[cancelled].max(initial=self._loudest_cancelled)
         if not cancelled.any():
             return mono
-        self.warn("the channels cancel each other, so only the loudest was used")
         loudest = channels[energies[:, cancelled].sum(axis=1).argmax()]
         return np.where(np.repeat(cancelled, np.diff(edges)), loudest, mono)

@@ -28,7 +28,7 @@ _LEAD_SECONDS = 1
 
 
 def decode_ranges(read: Callable[[int, int], np.ndarray], n_frames: int, rate: int) -> Blocks:
-    """`read(start, stop)` gives those frames in mono at `rate`, and is called from many threads."""
+    """`read(start, stop)` gives those frames at `rate`, and is called from many threads."""
 
     def decode(second: int) -> np.ndarray:
         lead = min(second, _LEAD_SECONDS)

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from whisper_gpu.audio.ffmpeg import Container
 
 _TOLERATED = 1.0  # seconds by which a declared length may be too long
+_OGG_PACKET = 0.02  # seconds, by which two decoders may differ on a length
 _TRAILER = 0.1  # the share of a file that an index and tags may take up after its sound
 
 
@@ -22,13 +23,18 @@ class Reader:
         self._container: Container | None = None
         self.duration: float | None  # seconds; an estimate
         self.declared: float | None  # seconds, where the file records them
-        self._seekable = seekable = sndfile.probe(part.file, mixer)
-        if seekable:
+        seekable = sndfile.probe(part.file, mixer)
+        # Only FFmpeg says which channel is which.
+        is_mix_of_many = seekable and seekable.n_channels > 2 and mixer.takes_all_channels
+        container = self._open_container() if is_mix_of_many or not seekable else None
+        self._seekable = None if container and container.is_surround else seekable
+        if seekable := self._seekable:
+            self._container = None
             mixer.check_track(track, 1)
             self.duration = self.declared = seekable.n_frames / seekable.rate
             self.n_channels = seekable.n_channels
         else:
-            container = self._open_container()
+            assert container
             self.duration, self.declared = container.duration, container.declared
             self.n_channels = container.n_channels
 
@@ -63,26 +69,35 @@ class Reader:
             # FFmpeg gets past damage, but cannot seek exactly: drop what was already given.
             container = self._open_container()
             container.clock.expect_damage()
+            n_samples = 0
             for block in container.blocks():
-                yield block[n_done:]
-                n_done = max(0, n_done - len(block))
-            if not self._mixer.warnings and not self._part.n_missing:  # FFmpeg saw nothing amiss
+                yield block[max(n_done - n_samples, 0) :]
+                n_samples += len(block)
+            # libsndfile also refuses Ogg pages whose times are a little off. FFmpeg drops any that
+            # fail their checksum, so if it found all the sound, there was no damage.
+            is_whole = (
+                self._part.file.read(0, 4) == b"OggS"
+                and n_samples / SAMPLE_RATE > seekable.n_frames / seekable.rate - _OGG_PACKET
+            )
+            if not (is_whole or self._mixer.warnings or self._part.n_missing):
                 self._mixer.warn(f"the file is damaged: some sound after {place:.1f} s may be lost")
 
     def _check_length(self, seconds: float) -> None:
         size, n_missing = self._part.file.size, self._part.n_missing
         end = self._mixer.position + seconds
-        short = (self.declared or 0) - seconds
-        if n_missing:
+        container = self._container
+        declared = container.declared if container and not self._seekable else self.declared
+        short = (declared or 0) - seconds
+        if container:
+            short = 0 if container.clock.has_jumped else short - container.clock.jitter
+        if n_missing or (container and container.is_cut):
             short = max(short, seconds * n_missing / size)
             more = f", and its header promises about {short:.1f} s more" * (short > _TOLERATED)
             self._mixer.warn(f"the file is cut short at {end:.1f} s{more}")
         elif short > _TOLERATED:
-            self._mixer.warn(
-                f"only {seconds:.1f} s of the file's {self.declared:.1f} s could be read"
-            )
-        elif self._container:
-            share = self._container.n_unread / size
+            self._mixer.warn(f"only {seconds:.1f} s of the file's {declared:.1f} s could be read")
+        elif container:
+            share = container.n_unread / size
             if share > _TRAILER and share * seconds > _TOLERATED:
                 self._mixer.warn(
                     f"the sound ends at {end:.1f} s, with {share:.0%} of the file left"

@@ -1,8 +1,10 @@
 """WAV, FLAC, AIFF and Ogg through libsndfile, which seeks exactly and runs without the GIL."""
 
 import contextlib
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import BinaryIO
 
 import numpy as np
 import soundfile
@@ -78,8 +80,25 @@ def _outruns_count(file: EncodedFile, sound: soundfile.SoundFile) -> bool:
 @contextlib.contextmanager
 def _open(file: EncodedFile) -> Iterator[soundfile.SoundFile]:
     # Given a descriptor, libsndfile reads by itself; given an object, it calls back to Python.
+    own = _reopened(file)
     with (
-        file.path.open("rb") if file.path else file.open() as handle,
-        soundfile.SoundFile(handle.fileno() if file.path else handle, closefd=False) as sound,
+        own or file.open() as handle,
+        soundfile.SoundFile(own.fileno() if own else handle, closefd=False) as sound,
     ):
         yield sound
+
+
+def _reopened(file: EncodedFile) -> BinaryIO | None:
+    """A handle with a position of its own, if the path still leads to the same bytes."""
+    try:
+        handle = file.path and file.path.open("rb")
+    except OSError:  # it was moved or deleted
+        return None
+    if handle:
+        status = os.fstat(handle.fileno())
+        if status.st_size == file.size and os.path.samestat(
+            status, os.fstat(file.storage.fileno())
+        ):
+            return handle
+        handle.close()
+    return None

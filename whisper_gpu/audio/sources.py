@@ -2,10 +2,9 @@
 
 import io
 import os
-import stat
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias
 
@@ -13,6 +12,7 @@ import numpy as np
 import torch
 
 from whisper_gpu.audio.encoded import EncodedFile
+from whisper_gpu.audio.versions import Version, VersionedPath
 from whisper_gpu.errors import AudioError
 
 AudioSource: TypeAlias = (
@@ -25,45 +25,72 @@ AudioSource: TypeAlias = (
     | np.ndarray
     | torch.Tensor
     | EncodedFile
+    | VersionedPath
 )
 
 MAX_ARRAY_CHANNELS = 16
 _IN_MEMORY = 1 << 20  # bytes of a pipe; a longer one goes to a temporary file
 
 
-def drained(source: AudioSource) -> AudioSource:
-    """A pipe or a file object, read to its end; any other source as it is.
+def captured(source: AudioSource) -> AudioSource:
+    """The source as it is now, whatever the caller does to it next.
 
-    Such a read can block for ever. In the caller's thread, Ctrl-C reaches it and no one else waits.
+    Arrays and buffers are copied, and a file's version is noted. A pipe or a file object is read to
+    its end. That can block for ever, but in the caller's thread Ctrl-C reaches it and no one waits.
     """
+    if isinstance(source, torch.Tensor):
+        return source.detach().to("cpu", copy=True)
+    if isinstance(source, np.ndarray):
+        return _copied(source)
     if isinstance(source, str | os.PathLike):
+        if os.path.isfile(source):
+            with suppress(OSError):  # its decoder will meet the same error, and report it
+                return _versioned(source)
         if os.path.isfile(source) or not os.path.exists(source):
             return source
+    elif isinstance(source, bytearray | memoryview):
+        return bytes(source)
     elif isinstance(source, EncodedFile) or not hasattr(source, "read"):
         return source
     with ExitStack() as resources:
-        return as_file(source, resources)
+        return as_file(source, resources)[0]
 
 
-def as_file(source: object, resources: ExitStack) -> EncodedFile:
+def _copied(array: np.ndarray) -> np.ndarray:
+    if isinstance(array, np.memmap) and array.mode == "r":  # it may be larger than memory
+        return array
+    # An axis that only repeats its first element takes no memory, and so takes none in the copy.
+    stored = array[tuple(slice(None if stride else 1) for stride in array.strides)]
+    return np.broadcast_to(np.array(stored), array.shape)
+
+
+def _versioned(source: str | os.PathLike[str]) -> VersionedPath:
+    path = Path(source).absolute()
+    with path.open("rb", buffering=0) as handle:
+        file = EncodedFile(_name(source), handle, os.fstat(handle.fileno()).st_size)
+        return VersionedPath(file.name, path, Version.of(file))
+
+
+def as_file(source: object, resources: ExitStack) -> tuple[EncodedFile, Version | None]:
+    """With the version to hold it to, if it is a file that others can write to."""
     try:
+        if isinstance(source, str | os.PathLike) and os.path.isfile(source):
+            source = _versioned(source)
         file = source if isinstance(source, EncodedFile) else _as_file(source, resources)
     except (OSError, ValueError) as error:  # ValueError: a closed file, or a null in a path
         raise AudioError(f"cannot read {_name(source)}: {_explain(source, error)}") from error
     if file.size == 0:
         raise AudioError(f"cannot read {file.name}: it is empty; record or copy it again")
-    return file
+    return file, source.version if isinstance(source, VersionedPath) else None
 
 
 def _as_file(source: object, resources: ExitStack) -> EncodedFile:
     name = _name(source)
-    if isinstance(source, str | os.PathLike):
-        path = Path(source).absolute()
-        handle = resources.enter_context(path.open("rb"))
-        status = os.fstat(handle.fileno())
-        if stat.S_ISREG(status.st_mode):
-            return EncodedFile(name, handle, status.st_size, path)
-        return _spooled(name, handle)
+    if isinstance(source, VersionedPath):
+        handle = resources.enter_context(source.path.open("rb", buffering=0))
+        return EncodedFile(name, handle, source.version.size, source.path)
+    if isinstance(source, str | os.PathLike):  # a named pipe, or a device
+        return _spooled(name, resources.enter_context(Path(source).open("rb")))
     if isinstance(source, bytes | bytearray | memoryview | io.BytesIO):
         data = source.read() if isinstance(source, io.BytesIO) else bytes(source)
         return EncodedFile(name, io.BytesIO(data), len(data))

@@ -3,23 +3,22 @@
 import logging
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from typing import Self
 
 import numpy as np
 import torch
 
-from whisper_gpu.audio import parts
+from whisper_gpu.audio import parts, surround
 from whisper_gpu.audio.constants import SAMPLE_RATE
 from whisper_gpu.audio.encoded import EncodedFile
-from whisper_gpu.audio.mixer import NOT_SAMPLES, Mixer
+from whisper_gpu.audio.mixer import ALL_CHANNELS, NOT_SAMPLES, Mixer
 from whisper_gpu.audio.ranges import Blocks, decode_ranges
 from whisper_gpu.audio.reader import Reader
 from whisper_gpu.audio.sources import AudioSource, as_file, as_floats, as_frames
+from whisper_gpu.audio.versions import CHANGED, Version
 from whisper_gpu.errors import AudioError
-
-ALL_CHANNELS = slice(None)
 
 
 class AudioStream:
@@ -46,12 +45,12 @@ class AudioStream:
                 self._mixer = Mixer("the array", channels)
                 self._blocks = self._open_array(as_frames(source), sample_rate)
             else:
-                file = as_file(source, self._resources)
+                file, version = as_file(source, self._resources)
                 self._mixer = Mixer(file.name, channels)
                 with self._naming_disk_errors():
-                    self._blocks = self._open_file(
-                        replace(file, cancelled=cancelled or file.cancelled)
-                    )
+                    self._check_version(file, version)
+                    blocks = self._open_file(replace(file, cancelled=cancelled or file.cancelled))
+                self._blocks = self._while_unchanged(blocks, file, version)
             self._resources = self._resources.pop_all()
 
     @property
@@ -96,10 +95,17 @@ class AudioStream:
         def read(start: int, stop: int) -> np.ndarray:
             return self._mixer.to_mono(as_floats(frames[start:stop]))
 
+        def read_channels(start: int, stop: int) -> np.ndarray:
+            return self._mixer.checked(self._mixer.marked(as_floats(frames[start:stop])))
+
         rate = self._mixer.check_rate(SAMPLE_RATE if sample_rate is None else sample_rate)
         self._mixer.check_track(self._track, 1)
         self.duration = self.least_duration = len(frames) / rate
         self.n_channels = frames.shape[1]
+        names = [""] * self.n_channels
+        if self._mixer.takes_all_channels and surround.is_surround(names):
+            channels = decode_ranges(read_channels, len(frames), rate)
+            return surround.dialogue(channels, names, self._mixer)
         return decode_ranges(read, len(frames), rate)
 
     def _open_file(self, file: EncodedFile) -> Blocks:
@@ -110,6 +116,20 @@ class AudioStream:
         self.least_duration = 0.0 if part.n_missing else first.declared or 0.0
         self.n_channels = first.n_channels
         return self._without_nan(self._read_parts(first, found, resources))
+
+    def _while_unchanged(
+        self, blocks: Blocks, file: EncodedFile, version: Version | None
+    ) -> Blocks:
+        """No block is given unless the file was still the same once it had been read."""
+        with closing(blocks):
+            for block in blocks:
+                self._check_version(file, version)
+                yield block
+        self._check_version(file, version)
+
+    def _check_version(self, file: EncodedFile, version: Version | None) -> None:
+        if version and not version.is_held_by(file):
+            raise self._mixer.error(CHANGED)
 
     def _read_parts(
         self, first: Reader, others: Iterator[parts.Part], resources: ExitStack

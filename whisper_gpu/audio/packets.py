@@ -1,0 +1,103 @@
+"""One track's packets, read on past damage, with an account of the rest of the file."""
+
+import re
+from collections.abc import Iterator
+from typing import TypeAlias
+
+import av
+from av.container import InputContainer
+
+from whisper_gpu.audio.encoded import LONGEST_MATCH, EncodedFile
+
+AudioPacket: TypeAlias = "av.Packet[av.AudioStream]"
+
+_MAX_READ_ERRORS = 1000
+_SKIP_SECONDS = 1  # past the place where a demuxer stopped
+_LONGEST_STILL = 10.0  # seconds that one video frame counts for, since its stamp may be wild too
+
+
+class Packets:
+    """Iterates over the track's packets, and gives None where some are lost."""
+
+    def __init__(
+        self, container: InputContainer, track: av.AudioStream, length: float | None
+    ) -> None:
+        """`length`, in seconds, is given if the file records it and can be sought in."""
+        self._container, self._track, self._length = container, track, length
+        self.gave_up = False
+        self.picture = 0.0  # seconds of video passed so far
+        self.others_end = 0  # the offset in the file after the last packet of any other stream
+        self.is_last_partial = False  # the demuxer could read only some of the last packet
+        self._video = next(iter(container.streams.video), None)
+        self._picture_time: int | None = None
+
+    def __iter__(self) -> Iterator["AudioPacket | None"]:
+        """Reading starts again after an error, since a demuxer can often find its place."""
+        time: int | None = None  # of the last packet
+        offset = resumed_after = -1  # in the file
+        for _ in range(_MAX_READ_ERRORS):
+            try:
+                for packet in self._demux():
+                    if packet.pts is not None and packet.pos is not None:
+                        if packet.pos <= resumed_after:
+                            continue
+                        time, offset = packet.pts, packet.pos
+                    yield packet
+                if time is None or offset == resumed_after or not self._seek_past(time):
+                    return
+                resumed_after = offset
+            except (av.FFmpegError, IndexError):  # IndexError: damage that looks like a new stream
+                yield None
+        self.gave_up = True
+
+    def _demux(self) -> Iterator[AudioPacket]:
+        for packet in self._container.demux():
+            if packet.size:
+                self.is_last_partial = packet.is_corrupt
+            if packet.stream is self._track:
+                yield packet  # type: ignore[misc]
+                continue
+            self.others_end = max(self.others_end, (packet.pos or 0) + packet.size)
+            if packet.stream is self._video and packet.pts is not None:
+                self._count_picture(packet.pts, float(packet.time_base))
+
+    def _count_picture(self, time: int, time_base: float) -> None:
+        step = 0.0 if self._picture_time is None else (time - self._picture_time) * time_base
+        # Frames are stored out of order, so a short step back is taken off again.
+        self.picture += min(step, _LONGEST_STILL) if step > -_LONGEST_STILL else 0.0
+        self._picture_time = time
+
+    def _seek_past(self, time: int) -> bool:
+        """Some demuxers take damage for the end. False if it is the end, or there is no way on."""
+        track = self._track
+        if not (self._length and track.time_base):
+            return False
+        target = time + round(_SKIP_SECONDS / track.time_base)
+        if (target - (track.start_time or 0)) * track.time_base > self._length - _SKIP_SECONDS:
+            return False
+        try:
+            self._container.seek(target, stream=track, backward=False, any_frame=True)
+        except av.FFmpegError:
+            return False
+        self._picture_time = None
+        return True
+
+
+class Follower:
+    """Finds bare frames in their file. FFmpeg passes over junk without counting it."""
+
+    def __init__(self, file: EncodedFile) -> None:
+        self._file, self._handle = file, file.open()
+
+    @property
+    def end(self) -> int:
+        return self._handle.tell()
+
+    def skipped_before(self, data: bytes) -> int:
+        """Bytes since the last packet, with any zeros that the decoder will skip in this one."""
+        expected = start = self.end
+        if self._handle.read(len(data)) != data:
+            found = self._file.find(re.compile(re.escape(data[:LONGEST_MATCH])), expected)
+            self._handle.seek(self._file.size if found is None else found + len(data))
+            start = found or expected
+        return start - expected + len(data) - len(data.lstrip(b"\0"))
