@@ -10,7 +10,7 @@ import soundfile
 import torch
 
 import whisper_gpu
-from whisper_gpu import AudioError, OptionError, load_audio, load_model
+from whisper_gpu import AudioError, load_audio, load_model
 from whisper_gpu.api import loading
 
 QUICK = {"language": "en", "beam_size": 1}
@@ -106,8 +106,6 @@ def test_fp16_false_really_computes_in_float32(clip, heard):
     wanted = heard.segments[0].avg_logprob
     assert full.segments[0].avg_logprob == pytest.approx(wanted, abs=1e-5)
     assert half.segments[0].avg_logprob != full.segments[0].avg_logprob
-    with load_model("tiny", max_memory="2GB") as model, pytest.raises(OptionError, match="max_mem"):
-        model.transcribe(clip, fp16=False)
 
 
 def test_a_program_that_forgets_to_close_still_exits(long_recording):
@@ -122,11 +120,3 @@ def test_a_program_that_forgets_to_close_still_exits(long_recording):
     assert done.returncode == 0
     assert "Traceback" not in done.stderr
     assert "John" in done.stdout
-
-
-def test_translating_with_turbo_warns_once(tiny_model, monkeypatch, caplog):
-    monkeypatch.setattr("whisper_gpu.api.model._TURBO_LAYERS", (4, 4))
-    monkeypatch.setattr(tiny_model, "_has_warned", False)
-    for task in ("transcribe", "translate", "translate"):
-        tiny_model.transcribe(np.zeros(1600, np.float32), task=task)
-    assert caplog.text.count("not trained to translate") == 1

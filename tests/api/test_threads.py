@@ -77,7 +77,8 @@ def test_the_copy_of_a_pipe_goes_without_the_cycle_collector(tiny_model, options
         gc.enable()
 
 
-def test_a_cancelled_recording_goes_without_the_cycle_collector(tiny_model):
+def test_a_cancelled_recording_goes_without_the_cycle_collector(tiny_model, monkeypatch):
+    monkeypatch.setattr("whisper_gpu.api.model.captured", lambda audio: audio)  # to watch it go
     audio, gone = np.tile(clip(1), 100), threading.Event()
     scheduler = tiny_model._engine()._batcher._scheduler
     weakref.finalize(audio, gone.set)

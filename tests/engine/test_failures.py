@@ -81,7 +81,7 @@ def test_work_outside_a_window_gets_a_second_try(model, clips, expected, monkeyp
 def test_int8_on_a_cpu_is_kept_when_fp16_is_false(tiny_checkpoint, samples):
     with Model(tiny_checkpoint, torch.device("cpu"), "int8") as model:
         assert "young man" in model.transcribe(samples[1].path, fp16=False, language="en").text
-        assert list(model._engines) == ["int8"]
+        assert model._keeper("transcribe").latest.name == "int8"
 
 
 def test_a_window_that_cannot_fit_says_what_it_needs(model, clips, expected, monkeypatch):

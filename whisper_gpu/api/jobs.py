@@ -4,15 +4,14 @@ The engine's thread only ever appends to a queue. The caller's iterable and call
 caller's thread, so nothing that they do can stall the work of other callers.
 """
 
-import os
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from queue import SimpleQueue
 from typing import Any, NamedTuple
 
-from whisper_gpu.audio import AudioSource, EncodedFile, captured
-from whisper_gpu.engine import Engine
+from whisper_gpu.api.engines import Work
+from whisper_gpu.audio import AudioSource, EncodedFile, VersionedPath
 from whisper_gpu.errors import Cancelled, ModelError
 from whisper_gpu.options import Options
 from whisper_gpu.results import Segment
@@ -25,7 +24,7 @@ _BACKLOG = 4  # finished jobs may pile up behind a slow one to this many times t
 
 
 class Request(NamedTuple):
-    audio: AudioSource
+    audio: AudioSource  # as `captured` gives it
     options: Options
     sample_rate: int | None
 
@@ -51,7 +50,8 @@ class Run:
 
     def __init__(
         self,
-        engine: Engine,
+        submit: Callable[[Options, Work[Transcript]], Future[Transcript]],
+        capacity: int,
         sources: Iterable[Any],
         prepare: Callable[[Any], Request],
         *,
@@ -59,15 +59,18 @@ class Run:
         segments: bool = False,
         progress: bool = False,
     ) -> None:
-        """`segments` and `progress` say which events are wanted: each costs a thread switch."""
-        self._engine, self._prepare = engine, prepare
+        """`capacity` is the number of windows that the engine holds.
+
+        `segments` and `progress` say which events are wanted, since each costs a thread switch.
+        """
+        self._submit_work, self._prepare = submit, prepare
         self._sources: Iterator[Any] | None = iter(sources)  # None once it has ended
         self._sources_error: Exception | None = None
         self._ordered, self._wants_segments, self._wants_progress = ordered, segments, progress
         self._inbox: SimpleQueue[tuple[Job, Event] | None] = SimpleQueue()
         self._jobs: dict[Job, None] = {}  # those not yet handed over, in input order
         # Twice what the engine holds, so that one lot is decoded while the other is on the GPU.
-        self._budget = min(2 * engine.capacity, _MAX_RUNNING)
+        self._budget = min(2 * capacity, _MAX_RUNNING)
         self._load = 0
         self._cancelled = False
 
@@ -130,18 +133,18 @@ class Run:
         def on_progress(done: float, total: float | None) -> None:
             post((job, Progress(done, total)))
 
-        audio = captured(request.audio)
-        job.weight = min(_guess_windows(audio), self._budget // 2)
+        job.weight = min(_guess_windows(request.audio), self._budget // 2)
         self._load += job.weight
-        return self._engine.submit(
-            transcribe_recording(
-                self._engine,
-                audio,
+        return self._submit_work(
+            request.options,
+            lambda engine: transcribe_recording(
+                engine,
+                request.audio,
                 request.options,
                 sample_rate=request.sample_rate,
                 on_segment=on_segment if self._wants_segments else None,
                 on_progress=on_progress if self._wants_progress else None,
-            )
+            ),
         )
 
     def _release(self, job: Job, event: Event) -> Iterator[tuple[Any, Event]]:
@@ -168,8 +171,8 @@ class Run:
 
 def _guess_windows(audio: AudioSource) -> int:
     """A rough length, so that many clips run at once but only a few long recordings."""
-    if isinstance(audio, str | os.PathLike):
-        size = os.path.getsize(audio) if os.path.isfile(audio) else 0
+    if isinstance(audio, VersionedPath):
+        size = audio.version.size
     elif isinstance(audio, EncodedFile):
         size = audio.size
     else:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import CancelledError, Future
 from typing import Self
 
-from whisper_gpu.engine import Engine
+from whisper_gpu.api.engines import Work
 from whisper_gpu.errors import Cancelled, OptionError
 from whisper_gpu.options import Options
 from whisper_gpu.transcript import Transcript
@@ -26,7 +26,7 @@ class LiveStream:
 
     def __init__(
         self,
-        engine: Engine,
+        submit: Callable[[Work[Transcript]], Future[Transcript]],
         options: Options,
         inbox: Inbox,
         interval: float,
@@ -38,7 +38,9 @@ class LiveStream:
             )
         self._inbox, self._check_open = inbox, check_open  # the latter keeps the model alive
         self._outbox = outbox = _Outbox()
-        self._work = engine.submit(Captioner(engine, options).run(inbox, interval, outbox.put))
+        self._work = submit(
+            lambda engine: Captioner(engine, options).run(inbox, interval, outbox.put)
+        )
         self._work.add_done_callback(lambda _: outbox.close())
         weakref.finalize(self, self._work.cancel).atexit = False
 

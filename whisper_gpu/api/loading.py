@@ -2,6 +2,7 @@
 
 import os
 import threading
+from functools import partial
 from typing import Unpack, cast
 
 import torch
@@ -10,7 +11,7 @@ from whisper_gpu.api import hardware
 from whisper_gpu.api.model import Model
 from whisper_gpu.audio import AudioSource
 from whisper_gpu.errors import OptionError
-from whisper_gpu.model.checkpoints import open_checkpoint
+from whisper_gpu.model.checkpoints import check_task, open_checkpoint
 from whisper_gpu.options import OptionArguments, Options
 from whisper_gpu.transcript import Transcript
 from whisper_gpu.transcription.draft import OnProgress
@@ -33,7 +34,7 @@ def load_model(
 
     Args:
         name: One of `available_models()`, a Hugging Face id, or a folder. By default turbo on a
-            GPU and base on a CPU.
+            GPU and base on a CPU. If turbo is chosen so, large-v3 joins it for any translation.
         device: "cuda", "cuda:N" or "cpu". By default the GPU if there is one.
         download_root: The folder for downloads, in place of the Hugging Face cache.
         in_memory: openai-whisper's. The weights are always read into memory while loading.
@@ -52,9 +53,13 @@ def load_model(
     device = hardware.choose_device(device)
     hardware.check_backend(backend, device)
     compute_type = hardware.choose_compute_type(compute_type, device)
+    open_translator = None
+    if name is None and memory is None:  # under a cap, one model may take all the memory allowed
+        translator = hardware.default_model(device, "translate")
+        open_translator = partial(open_checkpoint, translator, download_root)
     name = hardware.default_model(device) if name is None else os.fspath(name)
     checkpoint = open_checkpoint(name, download_root)
-    return Model(checkpoint, device, compute_type, batch_size, memory, backend)
+    return Model(checkpoint, device, compute_type, batch_size, memory, backend, open_translator)
 
 
 def transcribe(
@@ -97,6 +102,7 @@ _kept_lock = threading.Lock()
 def _kept_model(
     name: ModelName | None, device: torch.device, fp16: bool | None, task: str
 ) -> Model:
+    check_task(name, task)
     name = hardware.default_model(device, task) if name is None else name
     compute_type = hardware.choose_compute_type(hardware.compute_type_for(fp16, device), device)
     key = f"{name} {device} {compute_type} {os.getpid()}"  # a fork does not inherit a model

@@ -1,18 +1,18 @@
 """A loaded model, which any number of threads may use at once."""
 
-import asyncio
-import logging
 import os
-import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import CancelledError, Future
+from functools import partial
 from typing import Any, Self, TypeVar, Unpack
 
 import numpy as np
 import torch
 
 from whisper_gpu.api import hardware
+from whisper_gpu.api.callbacks import CallersFuture, contained
+from whisper_gpu.api.engines import EngineKeeper, Work
 from whisper_gpu.api.jobs import Request, Run
 from whisper_gpu.api.live import LiveStream
 from whisper_gpu.api.streams import Outcome, SegmentStream, Stream, outcomes
@@ -21,9 +21,9 @@ from whisper_gpu.engine import Engine
 from whisper_gpu.engine.warm_up import run_full_batch
 from whisper_gpu.errors import Cancelled, ModelError, OptionError
 from whisper_gpu.formats.terminal import ProgressBar, segment_line
-from whisper_gpu.model.checkpoints import Checkpoint
+from whisper_gpu.model.checkpoints import Checkpoint, cannot_translate
 from whisper_gpu.model.precision import Precision
-from whisper_gpu.options import OptionArguments, Options
+from whisper_gpu.options import OptionArguments, Options, Task
 from whisper_gpu.results import Segment
 from whisper_gpu.transcript import Transcript
 from whisper_gpu.transcription import detect_language, transcribe_recording
@@ -31,8 +31,6 @@ from whisper_gpu.transcription.draft import OnProgress, OnSegment
 from whisper_gpu.transcription.live import Inbox, live_options
 
 T = TypeVar("T")
-
-_TURBO_LAYERS = (32, 4)  # of the encoder and the decoder
 
 
 class Model:
@@ -46,18 +44,28 @@ class Model:
         batch_size: int | None = None,
         max_memory: int | None = None,
         backend: hardware.Backend | None = None,
+        open_translator: Callable[[], Checkpoint] | None = None,
     ) -> None:
+        """`open_translator` gives another model, which is loaded when a translation needs it."""
+
+        def keeper(open_checkpoint: Callable[[], Checkpoint]) -> EngineKeeper:
+            def load(precision: Precision) -> Engine:
+                return Engine(open_checkpoint(), device, precision, batch_size, max_memory, backend)
+
+            return EngineKeeper(load, is_capped=max_memory is not None)
+
         self.name = checkpoint.name
         self.device = device
         self.compute_type = compute_type
         self.is_multilingual = checkpoint.tokenizer.is_multilingual
-        self._checkpoint, self._batch_size, self._max_memory = checkpoint, batch_size, max_memory
-        self._backend = backend
-        self._engines: dict[hardware.ComputeType, Engine] = {}
-        self._lock = threading.Lock()
-        self._has_warned = False
+        self._keepers = {"transcribe": keeper(lambda: checkpoint)}  # for each task that it can do
+        if checkpoint.can_translate:
+            self._keepers["translate"] = self._keepers["transcribe"]
+        elif open_translator:
+            self._keepers["translate"] = keeper(open_translator)
+        self.can_translate = "translate" in self._keepers
         # Also runs when the model is collected and when the program exits.
-        self._close = weakref.finalize(self, _close_engines, self._engines)
+        self._close = weakref.finalize(self, _close_all, set(self._keepers.values()))
         self._engine()
 
     def transcribe(
@@ -76,11 +84,12 @@ class Model:
             audio: A path, a file's bytes, a binary file object, or an array of samples.
             sample_rate: An array's rate in Hz; 16000 by default.
             verbose: True prints segments as they come, and False shows a progress bar.
-            fp16: False computes in float32 and True in float16, whatever `compute_type` is.
+            fp16: False computes in float32 and True in float16, whatever `compute_type` is. A
+                change of precision loads the weights again, in place of those in use.
             on_progress: Called in this thread with the seconds done and the total, if known.
             options: Such as `language`, `beam_size` and `word_timestamps`: see docs/python.md.
         """
-        request = Request(audio, Options.parse(**options), sample_rate)
+        request = self._request(audio, Options.parse(**options), sample_rate)
         bar_wanted = verbose is not None and not verbose
         progress = bar_wanted or on_progress is not None
         run = self._run_one(request, fp16, segments=bool(verbose), progress=progress)
@@ -110,7 +119,7 @@ class Model:
         The work starts with the first one asked for. Leaving the loop, or `cancel()` from any
         thread, stops it. `result()` gives the whole transcript.
         """
-        request = Request(audio, Options.parse(**options), sample_rate)
+        request = self._request(audio, Options.parse(**options), sample_rate)
         run = self._run_one(request, fp16, segments=True, progress=on_progress is not None)
         return SegmentStream(run, on_progress)
 
@@ -142,16 +151,17 @@ class Model:
 
         def prepare(item: AudioSource | Mapping[str, Any]) -> Request:
             if not isinstance(item, Mapping):
-                return Request(item, shared, sample_rate)
+                return self._request(item, shared, sample_rate)
             own: Any = {"sample_rate": sample_rate, **given, **item}
             if "audio" not in own:
                 raise OptionError('a dict among the inputs needs its recording under "audio"')
             audio, rate = own.pop("audio"), own.pop("sample_rate")
-            return Request(audio, Options.parse(**own), rate)
+            return self._request(audio, Options.parse(**own), rate)
 
         run = self._run(
             inputs,
             prepare,
+            shared.task,
             fp16,
             ordered=ordered,
             segments=on_segment is not None,
@@ -172,18 +182,18 @@ class Model:
         """Start transcribing one recording, and return at once. Cancelling the future stops it.
 
         The callbacks run on the model's own thread, which serves every caller: they must not block.
+        Whatever one of them raises ends this call alone, and is the future's exception.
         """
-        checked, engine = Options.parse(**options), self._engine(fp16)
-        self._warn_if_untrained(checked.task)
-        work = transcribe_recording(
-            engine,
-            captured(audio),
-            checked,
+        request = self._request(audio, Options.parse(**options), sample_rate)
+        work = partial(
+            transcribe_recording,
+            audio=request.audio,
+            options=request.options,
             sample_rate=sample_rate,
-            on_segment=on_segment,
-            on_progress=on_progress,
+            on_segment=contained(on_segment),
+            on_progress=contained(on_progress),
         )
-        future = engine.submit(work)
+        future = CallersFuture(self._submit(self._precision(fp16), request.options, work))
         future.add_done_callback(lambda _: self)  # keeps a temporary model alive
         return future
 
@@ -205,8 +215,8 @@ class Model:
             options: Those of `transcribe`.
         """
         checked, inbox = live_options(**options), Inbox(sample_rate, channels)
-        self._warn_if_untrained(checked.task)
-        return LiveStream(self._engine(fp16), checked, inbox, interval, self._check_open)
+        submit = partial(self._submit, self._precision(fp16), checked)
+        return LiveStream(submit, checked, inbox, interval, self._check_open)
 
     def detect_language(
         self,
@@ -216,20 +226,23 @@ class Model:
         **options: Unpack[OptionArguments],
     ) -> dict[str, float]:
         """The probability of each language code, the likeliest first."""
-        checked, engine = Options.parse(**options), self._engine()
-        audio = captured(audio)
-        future = engine.submit(detect_language(engine, audio, checked, sample_rate=sample_rate))
-        return dict(sorted(_wait_for(future, "detection").items(), key=lambda item: -item[1]))
+        checked = Options.parse(**options)
+        work = partial(
+            detect_language, audio=captured(audio), options=checked, sample_rate=sample_rate
+        )
+        return dict(sorted(self._wait_for(work, "detection").items(), key=lambda item: -item[1]))
+
+    def prepare(self, task: Task) -> None:
+        """Load now whatever the first call with this task would wait for."""
+        self._engine(Options.parse(task=task).task)
 
     def warm_up(self) -> None:
         """Run a full batch, so that a GPU's memory is taken now and not bit by bit under load."""
-        engine = self._engine()
-        _wait_for(engine.submit(run_full_batch(engine)), "its warm-up")
+        self._wait_for(run_full_batch, "its warm-up")
 
     def close(self) -> None:
         """Cancel any work in progress, return the device's memory and end the model's thread."""
-        with self._lock:
-            self._close()
+        self._close()
 
     def __enter__(self) -> Self:
         return self
@@ -240,68 +253,60 @@ class Model:
     def __repr__(self) -> str:
         return f"<whisper_gpu.Model {self.name!r} on {self.device} in {self.compute_type}>"
 
+    def _request(self, audio: AudioSource, options: Options, sample_rate: int | None) -> Request:
+        self._keeper(options.task)  # a refusal should not have to wait for a pipe
+        return Request(captured(audio), options, sample_rate)
+
     def _run_one(self, request: Request, fp16: bool | None, **wanted: bool) -> Run:
-        return self._run([request.audio], lambda _: request, fp16, **wanted)
+        return self._run([request], lambda _: request, request.options.task, fp16, **wanted)
 
     def _run(
         self,
         sources: Iterable[Any],
         prepare: Callable[[Any], Request],
+        task: str,
         fp16: bool | None,
         **wanted: bool,
     ) -> Run:
-        def prepare_while_open(source: Any) -> Request:
-            self._check_open()  # holding `self` here also keeps a temporary model alive
-            request = prepare(source)
-            self._warn_if_untrained(request.options.task)
-            return request
+        precision = self._precision(fp16)
+        capacity = self._keeper(task).load(precision).capacity
+        submit = partial(self._submit, precision)  # it holds `self`, so a temporary model lives on
+        return Run(submit, capacity, sources, prepare, **wanted)
 
-        return Run(self._engine(fp16), sources, prepare_while_open, **wanted)
+    def _submit(self, precision: Precision, options: Options, work: Work[T]) -> Future[T]:
+        return self._keeper(options.task).submit(precision, work)
 
-    def _warn_if_untrained(self, task: str) -> None:
-        config = self._checkpoint.config
-        is_turbo = (config.n_audio_layer, config.n_text_layer) == _TURBO_LAYERS
-        if task == "translate" and is_turbo and not self._has_warned:
-            self._has_warned = True
-            message = "%s has turbo's shape, and turbo was not trained to translate: use large-v3"
-            logging.getLogger("whisper_gpu").warning(message, self.name)
+    def _wait_for(self, work: Work[T], name: str) -> T:
+        """Do work that has no `fp16` in the precision last used, which spares loading again."""
+        keeper = self._keeper("transcribe")
+        future = CallersFuture(keeper.submit(keeper.latest or self._precision(None), work))
+        try:
+            return future.result()
+        except CancelledError:
+            raise Cancelled(f"the model was closed before {name} finished") from None
+        finally:
+            future.cancel()  # matters after Ctrl-C
 
     def _check_open(self) -> None:
         if not self._close.alive:
             raise ModelError(f"the model {self.name} is closed: load it again with load_model")
 
-    def _engine(self, fp16: bool | None = None) -> Engine:
-        """The engine for a precision. Any but the model's own is loaded when first needed."""
-        compute_type = hardware.compute_type_for(fp16, self.device) or self.compute_type
-        precision = Precision.of(compute_type, self.device)
-        if precision.dtype == Precision.of(self.compute_type, self.device).dtype:
-            compute_type = self.compute_type  # as when an int8 model on a CPU is given fp16=False
-        with self._lock:
-            self._check_open()
-            if compute_type not in self._engines:
-                if self._engines and self._max_memory is not None:
-                    raise OptionError(
-                        f"fp16={fp16} needs a second copy of the model, outside max_memory: "
-                        f"give compute_type={compute_type!r} to load_model instead"
-                    )
-                self._engines[compute_type] = Engine(
-                    self._checkpoint,
-                    self.device,
-                    precision,
-                    self._batch_size,
-                    self._max_memory,
-                    self._backend,
-                )
-            return self._engines[compute_type]
+    def _keeper(self, task: str) -> EngineKeeper:
+        self._check_open()
+        if task not in self._keepers:
+            raise cannot_translate(self.name)
+        return self._keepers[task]
 
+    def _engine(self, task: str = "transcribe") -> Engine:
+        return self._keeper(task).load(self._precision(None))
 
-def _wait_for(future: Future[T], work: str) -> T:
-    try:
-        return future.result()
-    except CancelledError:
-        raise Cancelled(f"the model was closed before {work} finished") from None
-    finally:
-        future.cancel()  # matters after Ctrl-C
+    def _precision(self, fp16: bool | None) -> Precision:
+        own = Precision.of(self.compute_type, self.device)
+        asked = hardware.compute_type_for(fp16, self.device)
+        # An int8 model stays one if it already computes in the type that is asked for.
+        if asked is None or own.dtype == getattr(torch, asked):
+            return own
+        return Precision.of(asked, self.device)
 
 
 def _is_samples(inputs: object) -> bool:
@@ -310,14 +315,6 @@ def _is_samples(inputs: object) -> bool:
     return isinstance(inputs, torch.Tensor) and inputs.ndim == 1
 
 
-def _close_engines(engines: dict[hardware.ComputeType, Engine]) -> None:
-    while engines:
-        _, engine = engines.popitem()
-        if not threading.main_thread().is_alive() and not engine.is_inherited:
-            engine.submit(_ignore_abandoned_work())
-        engine.close()
-
-
-async def _ignore_abandoned_work() -> None:
-    """An exiting program stops its thread pools first, which fails the work it left running."""
-    asyncio.get_running_loop().set_exception_handler(lambda loop, context: None)
+def _close_all(keepers: Iterable[EngineKeeper]) -> None:
+    for keeper in keepers:
+        keeper.close()

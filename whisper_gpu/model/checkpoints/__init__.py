@@ -7,8 +7,17 @@ from whisper_gpu.model.checkpoints.cache import cached_models, openai_copy
 from whisper_gpu.model.checkpoints.checkpoint import Checkpoint, tensor_shapes
 from whisper_gpu.model.checkpoints.hub import locate
 from whisper_gpu.model.checkpoints.official import available_models
+from whisper_gpu.model.checkpoints.translation import cannot_translate, check_task
 
-__all__ = ["Checkpoint", "available_models", "cached_models", "open_checkpoint", "tensor_shapes"]
+__all__ = [
+    "Checkpoint",
+    "available_models",
+    "cached_models",
+    "cannot_translate",
+    "check_task",
+    "open_checkpoint",
+    "tensor_shapes",
+]
 
 
 def open_checkpoint(

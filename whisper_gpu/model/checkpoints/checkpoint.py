@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from whisper_gpu.model.checkpoints.translation import translates
 from whisper_gpu.model.config import ModelConfig
 from whisper_gpu.tokenizer import Tokenizer
 
@@ -19,6 +20,13 @@ class Checkpoint:
     config: ModelConfig
     tokenizer: Tokenizer
     read: Callable[[str], "Tensor"]  # one tensor as stored, by its name in `tensor_shapes`
+    is_tuned_to_translate: bool = False  # its own files say so
+
+    @property
+    def can_translate(self) -> bool:
+        config = self.config
+        by_shape = translates(config.n_vocab, config.n_audio_layer, config.n_text_layer)
+        return by_shape or (self.is_tuned_to_translate and self.tokenizer.is_multilingual)
 
 
 def tensor_shapes(config: ModelConfig) -> dict[str, Shape]:

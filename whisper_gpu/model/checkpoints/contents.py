@@ -50,6 +50,7 @@ class Contents:
     head_counts: Sequence[int] = ()  # the encoder's and the decoder's
     alignment_heads: Sequence[tuple[int, int]] = ()
     vocabulary: Mapping[str, int] | None = None
+    is_tuned_to_translate: bool = False
 
 
 def standardise(tensors: Mapping[str, Stored]) -> dict[str, Stored]:

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
@@ -36,16 +37,18 @@ def with_side_files(tensors: Mapping[str, Stored], folder: Path) -> Contents:
         )
     counts = [config.get(f"{stack}_attention_heads") for stack in ("encoder", "decoder")]
     vocabulary = layout.first_present(folder, layout.VOCABULARIES)
+    generation = layout.read_json(folder / layout.GENERATION_CONFIG)
     return Contents(
         tensors,
         head_counts=list(filter(None, counts)),
-        alignment_heads=_alignment_heads(folder / layout.GENERATION_CONFIG),
+        alignment_heads=_alignment_heads(generation, folder / layout.GENERATION_CONFIG),
         vocabulary=read_vocabulary(vocabulary) if vocabulary else None,
+        is_tuned_to_translate=generation.get("task") == "translate",
     )
 
 
-def _alignment_heads(path: Path) -> list[tuple[int, int]]:
-    listed = layout.read_json(path).get("alignment_heads") or []
+def _alignment_heads(generation: Mapping[str, Any], path: Path) -> list[tuple[int, int]]:
+    listed = generation.get("alignment_heads") or []
     try:
         return [(int(layer), int(head)) for layer, head in listed]
     except (TypeError, ValueError) as error:

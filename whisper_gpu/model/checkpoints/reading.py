@@ -31,7 +31,13 @@ def read_checkpoint(name: str, path: Path, download_root: CacheRoot) -> Checkpoi
         tokenizer = borrow_tokenizer(config.n_vocab, folder, download_root)
     else:
         tokenizer = Tokenizer(contents.vocabulary, config.n_vocab)
-    return Checkpoint(name, config, tokenizer, lambda tensor: tensors[tensor].load())
+    return Checkpoint(
+        name,
+        config,
+        tokenizer,
+        lambda tensor: tensors[tensor].load(),
+        contents.is_tuned_to_translate,
+    )
 
 
 def _read_folder(folder: Path) -> Contents:
