@@ -1,13 +1,18 @@
 import dataclasses
 import inspect
+from pathlib import Path
 
 import numpy as np
 import pytest
 import whisper
 
 from whisper_gpu import options as options_module
+from whisper_gpu.arguments import checked, declared, section, whole
 from whisper_gpu.errors import OptionError
-from whisper_gpu.options import OptionArguments, Options
+from whisper_gpu.options import Options, VadOptions
+from whisper_gpu.server.fields import Fields
+from whisper_gpu_cli.option_flags import add_declared
+from whisper_gpu_cli.parsing import Parser
 
 
 def test_every_argument_of_openai_whisper_is_accepted_with_its_default():
@@ -18,10 +23,25 @@ def test_every_argument_of_openai_whisper_is_accepted_with_its_default():
     assert Options.parse(**defaults) == Options.parse(mode="sequential", beam_size=1, best_of=1)
 
 
-def test_the_typed_arguments_are_the_accepted_ones():
-    fields = {field.name for field in dataclasses.fields(Options)}
-    arguments = set(OptionArguments.__annotations__)
-    assert arguments == set(options_module._READERS) == fields | {"prompt"}
+def test_the_docs_list_every_option():
+    docs = Path(__file__).parents[1] / "docs"
+    for name, option in (declared(Options) | declared(VadOptions)).items():
+        assert f"`{name}`" in (docs / "python.md").read_text()
+        assert not option.server or f"`{option.server}`" in (docs / "server.md").read_text()
+
+
+def test_one_field_gives_the_argument_the_flag_its_help_and_the_servers_field():
+    @dataclasses.dataclass
+    class Added:
+        passes: int = section("new")(2, whole(1, 9), "times over", server="n_passes")
+
+    assert checked(declared(Added), {"passes": 3}, "option") == {"passes": 3}
+    with pytest.raises(OptionError, match="passes cannot be 0: give a whole number from 1 to 9"):
+        checked(declared(Added), {"passes": 0}, "option")
+    add_declared(parser := Parser("a-command"), Added)
+    assert parser.read(["--passes", "3"]).passes == 3
+    assert "times over (default: 2)" in parser.format_help()
+    assert Fields([("n_passes", "3")]).options(Added, "upload") == {"passes": 3}
 
 
 def test_defaults_follow_the_mode():

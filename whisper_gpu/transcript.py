@@ -3,10 +3,9 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self, Unpack
+from typing import Any, Self
 
 from whisper_gpu import formats
-from whisper_gpu.formats.layout import LayoutArguments
 from whisper_gpu.results import TranscriptData
 
 
@@ -35,7 +34,7 @@ class Transcript(TranscriptData):
         self,
         path: str | os.PathLike[str],
         format: str | None = None,
-        **layout: Unpack[LayoutArguments],
+        **layout: Any,
     ) -> None:
         """Write a txt, srt, vtt, tsv or json file; by default, what the path's ending names.
 

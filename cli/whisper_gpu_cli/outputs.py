@@ -30,7 +30,8 @@ from whisper_gpu.files import (
 from whisper_gpu.formats import Layout
 from whisper_gpu.transcript import Transcript
 from whisper_gpu_cli.console import Console
-from whisper_gpu_cli.parsing import Parser, Section, number, or_none, whole
+from whisper_gpu_cli.option_flags import add_declared
+from whisper_gpu_cli.parsing import Parser, Section
 
 STDOUT = "-"
 _JOINABLE = ("txt", "json")  # several transcripts of these can follow one another on stdout
@@ -61,16 +62,7 @@ def add_flags(parser: Parser, choices: Sequence[str], default: str) -> Section:
     about = f"all, or any of {','.join(choices)} with commas between (default: {default})"
     output.add("-f --output_format", read_formats, "FORMATS", about, default=default)
     output.switch("--overwrite", "also replace files that were edited, or are not whisper-gpu's")
-
-    cues, limit = Section(parser, "subtitles"), or_none(whole)
-    cues.add("--max_line_width", limit, "N", f"columns a line (default: {Layout.max_line_width})")
-    cues.add("--max_line_count", limit, "N", f"lines a cue (default: {Layout.max_line_count})")
-    cues.add("--max_words_per_line", limit, "N", "words a cue (default: no limit)")
-    about = f"the longest that a cue stays (default: {Layout.max_cue_duration:g})"
-    cues.add("--max_cue_duration", number, "SECONDS", about)
-    about = f"the shortest, where the next cue allows (default: {Layout.min_cue_duration:g})"
-    cues.add("--min_cue_duration", number, "SECONDS", about)
-    cues.switch("--highlight_words", "underline each word as it is spoken")
+    add_declared(parser, Layout)
     return output
 
 

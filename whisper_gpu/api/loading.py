@@ -3,7 +3,7 @@
 import os
 import threading
 from functools import partial
-from typing import Unpack, cast
+from typing import Any, cast
 
 import torch
 
@@ -12,7 +12,7 @@ from whisper_gpu.api.model import Model
 from whisper_gpu.audio import AudioSource
 from whisper_gpu.errors import OptionError
 from whisper_gpu.model.checkpoints import check_task, open_checkpoint
-from whisper_gpu.options import OptionArguments, Options
+from whisper_gpu.options import Options
 from whisper_gpu.transcript import Transcript
 from whisper_gpu.transcription.draft import OnProgress
 
@@ -71,7 +71,7 @@ def transcribe(
     verbose: bool | None = None,
     fp16: bool | None = None,
     on_progress: OnProgress | None = None,
-    **options: Unpack[OptionArguments],
+    **options: Any,
 ) -> Transcript:
     """Transcribe one recording: see `Model.transcribe`.
 

@@ -5,7 +5,7 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import CancelledError, Future
 from functools import partial
-from typing import Any, Self, TypeVar, Unpack
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import torch
@@ -23,7 +23,7 @@ from whisper_gpu.errors import Cancelled, ModelError, OptionError
 from whisper_gpu.formats.terminal import ProgressBar, segment_line
 from whisper_gpu.model.checkpoints import Checkpoint, cannot_translate
 from whisper_gpu.model.precision import Precision
-from whisper_gpu.options import OptionArguments, Options, Task
+from whisper_gpu.options import Options, Task
 from whisper_gpu.results import Segment
 from whisper_gpu.transcript import Transcript
 from whisper_gpu.transcription import detect_language, transcribe_recording
@@ -76,7 +76,7 @@ class Model:
         verbose: bool | None = None,
         fp16: bool | None = None,
         on_progress: OnProgress | None = None,
-        **options: Unpack[OptionArguments],
+        **options: Any,
     ) -> Transcript:
         """Transcribe one recording.
 
@@ -112,7 +112,7 @@ class Model:
         sample_rate: int | None = None,
         fp16: bool | None = None,
         on_progress: OnProgress | None = None,
-        **options: Unpack[OptionArguments],
+        **options: Any,
     ) -> SegmentStream:
         """Iterate over a recording's segments as they are ready.
 
@@ -132,7 +132,7 @@ class Model:
         fp16: bool | None = None,
         on_segment: Callable[[Any, Segment], object] | None = None,
         on_progress: Callable[[Any, float, float | None], object] | None = None,
-        **options: Unpack[OptionArguments],
+        **options: Any,
     ) -> Stream[Outcome]:
         """Transcribe many recordings together, yielding an `Outcome` for each.
 
@@ -177,7 +177,7 @@ class Model:
         fp16: bool | None = None,
         on_segment: OnSegment | None = None,
         on_progress: OnProgress | None = None,
-        **options: Unpack[OptionArguments],
+        **options: Any,
     ) -> Future[Transcript]:
         """Start transcribing one recording, and return at once. Cancelling the future stops it.
 
@@ -204,7 +204,7 @@ class Model:
         channels: int = 1,
         interval: float = 0.25,
         fp16: bool | None = None,
-        **options: Unpack[OptionArguments],
+        **options: Any,
     ) -> LiveStream:
         """Start transcribing audio that is still being spoken: see docs/live.md.
 
@@ -223,7 +223,7 @@ class Model:
         audio: AudioSource,
         *,
         sample_rate: int | None = None,
-        **options: Unpack[OptionArguments],
+        **options: Any,
     ) -> dict[str, float]:
         """The probability of each language code, the likeliest first."""
         checked = Options.parse(**options)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from typing import Any, Unpack, cast
+from typing import Any, cast
 
 import pyarrow as pa
 
@@ -10,7 +10,7 @@ import whisper_gpu
 from whisper_gpu.cluster import rows
 from whisper_gpu.cluster.storage import Storage, StorageOptions
 from whisper_gpu.errors import OptionError
-from whisper_gpu.options import OptionArguments, Options
+from whisper_gpu.options import Options
 from whisper_gpu.transcript import Transcript
 
 
@@ -32,7 +32,7 @@ class Transcriber:
         batch_size: int | None = None,
         max_memory: int | str | None = None,
         backend: Any = None,
-        **options: Unpack[OptionArguments],
+        **options: Any,
     ) -> None:
         """
         Args:

@@ -1,53 +1,36 @@
-"""The limits that subtitles keep."""
+"""The limits that subtitles keep. Each is an argument of `Transcript.save`, and a flag."""
 
-from dataclasses import dataclass, fields
-from typing import TypedDict, Unpack
+from dataclasses import dataclass, replace
+from typing import Any
 
+from whisper_gpu.arguments import SWITCH, checked, declared, number, section, whole
 from whisper_gpu.errors import OptionError
 
+_limit = section("subtitles")
+_COUNT = replace(whole(1), wanted="a whole number of at least 1, or None for no limit")
 _LONGEST_CUE = 3600  # seconds
-
-
-class LayoutArguments(TypedDict, total=False):
-    max_line_width: int | None
-    max_line_count: int | None
-    max_words_per_line: int | None
-    max_cue_duration: float
-    min_cue_duration: float
-    highlight_words: bool
 
 
 @dataclass(frozen=True, kw_only=True)
 class Layout:
     """Checked limits, where None is no limit. Build them with `Layout.parse`."""
 
-    max_line_width: int | None = 42  # columns
-    max_line_count: int | None = 2
-    max_words_per_line: int | None = None  # as in openai-whisper, this limits the whole cue
-    max_cue_duration: float = 7.0  # seconds
-    min_cue_duration: float = 1.0
-    highlight_words: bool = False
+    max_line_width: int | None = _limit(42, _COUNT, "columns a line", none=None)
+    max_line_count: int | None = _limit(2, _COUNT, "lines a cue", none=None)
+    # As in openai-whisper, this limits the whole cue.
+    max_words_per_line: int | None = _limit(None, _COUNT, "words a cue (default: no limit)")
+    max_cue_duration: float = _limit(
+        7.0, number(0.1, _LONGEST_CUE, "SECONDS"), "the longest that a cue stays"
+    )
+    min_cue_duration: float = _limit(
+        1.0, number(0, _LONGEST_CUE, "SECONDS"), "the shortest, where the next cue allows"
+    )
+    highlight_words: bool = _limit(False, SWITCH, "underline each word as it is spoken")
 
     @classmethod
-    def parse(cls, **arguments: Unpack[LayoutArguments]) -> "Layout":
-        names = [field.name for field in fields(cls)]
-        for name, value in arguments.items():
-            if name not in names:
-                raise OptionError(f"unknown subtitle option {name!r}: use {', '.join(names)}")
-            if wanted := _wanted_instead(name, value):
-                raise OptionError(f"{name} cannot be {value!r}: give {wanted}")
-        longest = arguments.get("max_cue_duration", cls.max_cue_duration)
-        if arguments.setdefault("min_cue_duration", min(cls.min_cue_duration, longest)) > longest:
-            raise OptionError(f"min_cue_duration is over max_cue_duration, {longest}: lower it")
-        return cls(**arguments)
-
-
-def _wanted_instead(name: str, value: object) -> str | None:
-    if name == "highlight_words":
-        return None if isinstance(value, bool) else "True or False"
-    if name.endswith("duration"):
-        least = 0.1 if name == "max_cue_duration" else 0
-        fits = isinstance(value, int | float) and least <= value <= _LONGEST_CUE
-        return None if fits else f"seconds from {least} to {_LONGEST_CUE}"
-    fits = value is None or (type(value) is int and value >= 1)
-    return None if fits else "a whole number of at least 1, or None for no limit"
+    def parse(cls, **arguments: Any) -> "Layout":
+        given = checked(declared(cls), arguments, "subtitle option")
+        longest = given.get("max_cue_duration", cls.max_cue_duration)
+        if given.setdefault("min_cue_duration", min(cls.min_cue_duration, longest)) > longest:
+            raise OptionError(f"min_cue_duration is over max_cue_duration, {longest:g}: lower it")
+        return cls(**given)

@@ -8,8 +8,9 @@ from typing import Any
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from whisper_gpu.api import LiveStream
+from whisper_gpu.arguments import whole
 from whisper_gpu.server import bodies
-from whisper_gpu.server.fields import Fields, choice, hints, number, wants_files
+from whisper_gpu.server.fields import Fields, read_options, wants_files
 from whisper_gpu.server.refusals import Refusal, refusal_for
 from whisper_gpu.server.service import Service
 
@@ -42,12 +43,10 @@ class _Session:
     def __init__(self, service: Service, socket: WebSocket) -> None:
         self._service, self._socket = service, socket
         fields = Fields(socket.query_params.multi_items())
-        self._options: dict[str, Any] = hints(fields, service.settings, service.model_names) | {
-            "task": fields.one("task", choice("transcribe", "translate"), "transcribe"),
-            "word_timestamps": True,
-        }
-        self._rate = fields.one("sample_rate", number(int, 8000, 192_000), 16_000)
-        self._channels = fields.one("channels", number(int, 1, 16), 1)
+        self._options = read_options(fields, "live", service.settings, service.model_names)
+        self._options["word_timestamps"] = True
+        self._rate = fields.one("sample_rate", whole(8000, 192_000), 16_000)
+        self._channels = fields.one("channels", whole(1, 16), 1)
         self._with_files = wants_files(fields)
         fields.refuse_the_rest()
         self._reason: str | None = None  # why the audio ended, once it has

@@ -6,22 +6,19 @@ from typing import Any
 
 from starlette.responses import Response
 
+from whisper_gpu.arguments import declared
 from whisper_gpu.errors import AudioError, OptionError
+from whisper_gpu.options import Options, VadOptions
 from whisper_gpu.server.bodies import json_response
 
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
 
-# The library's errors name its options, which a client knows as these fields.
-VAD_FIELDS = {
-    "threshold": "chunking_strategy[threshold]",
-    "speech_pad_ms": "chunking_strategy[prefix_padding_ms]",
-    "min_silence_duration_ms": "chunking_strategy[silence_duration_ms]",
-}
-_FIELDS = VAD_FIELDS | {
-    "allowed_languages": "languages",
-    "audio_track": "audio_track",
-    "hotwords": "keywords",
-    "initial_prompt": "prompt",
+# The library's errors name its options, which a client knows as these fields. An option that is
+# one plain word under both names is left out, since a message may use that word in passing.
+_FIELDS = {
+    name: option.server.removesuffix("[]")
+    for name, option in (declared(Options) | declared(VadOptions)).items()
+    if option.server and (option.server != name or "_" in name)
 }
 _OPTION = re.compile(rf"\b({'|'.join(_FIELDS)})\b")
 

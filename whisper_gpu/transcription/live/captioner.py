@@ -4,7 +4,7 @@ import asyncio
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Unpack
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from whisper_gpu.audio import N_SAMPLES
 from whisper_gpu.audio.vad import CHUNK
 from whisper_gpu.engine import Engine
 from whisper_gpu.errors import OptionError
-from whisper_gpu.options import OptionArguments, Options, VadOptions
+from whisper_gpu.options import Options, VadOptions
 from whisper_gpu.results import Segment
 from whisper_gpu.transcript import Transcript
 from whisper_gpu.transcription.excerpt import Excerpt, as_chunks, n_chunks
@@ -39,7 +39,7 @@ _MOST_PENDING = n_chunks(12.0)  # with the tape's context, it fits a window
 _SPARED = n_chunks(0.5)  # the newest audio may hold half a word
 
 
-def live_options(**arguments: Unpack[OptionArguments]) -> Options:
+def live_options(**arguments: Any) -> Options:
     """Check a caller's arguments, refusing those that have no meaning for a live stream."""
     if arguments.get("condition_on_previous_text"):  # parsing it would announce a change of mode
         raise _unsuitable("condition_on_previous_text")
