@@ -41,6 +41,9 @@ def test_an_upload_is_spooled_to_disk_and_removed(serve, held, spool):
         (form(file_part())[:-20], 400, "ends before"),
         (b"--a-boundary\r\nno header\r\n\r\n", 400, "not valid"),
         (form(file_part(), prompt="a" * 70_000), 413, "64 kB"),
+        (form(file_part(), *[('name="keywords[]"', b"a" * 900)] * 80), 413, "64 kB"),
+        (form(file_part(), ('name="prompt"; filename="p"', b"a" * 70_000)), 413, "64 kB"),
+        (form(file_part(), ("", b"a")), 400, "not valid"),
         (form(file_part(b"not sound")), 400, "a.wav: it is not audio"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -49,6 +52,14 @@ def test_a_bad_form_is_refused_and_leaves_no_file(server, spool, body, status, c
     reply = server.post(body)
     assert reply.status == status and cause in reply.error.message
     assert not any(spool.iterdir())
+
+
+def test_a_field_that_is_sent_as_a_file_is_text(serve, held):
+    prompt = ('name="prompt"; filename="prompt.txt"', "Olá".encode())
+    connection = serve(held).start_post(form(file_part(), prompt))
+    call = held.next_call()
+    call.future.set_result(said("yes"))
+    assert reply_on(connection).status == 200 and call.options["initial_prompt"] == "Olá"
 
 
 def test_a_body_that_is_no_form_is_refused(server):

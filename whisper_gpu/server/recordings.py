@@ -46,9 +46,10 @@ class RecordingRoute:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         service, settings = self._service, self._service.settings
         events = _Events(send, settings.idle_timeout)
+        request = Request(scope, receive)
         try:
-            with service.requests.take(), Upload(settings) as upload:
-                await upload.read(request := Request(scope, receive))
+            with service.requests.take(), Upload(request, settings) as upload:
+                await upload.read()
                 fields = Fields(request.query_params.multi_items() + upload.fields)
                 order = read_order(fields, self._task, settings, service.model_names)
                 transcript = await self._transcribe(upload, order, receive, events)
