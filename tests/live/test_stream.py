@@ -16,7 +16,7 @@ def test_real_speech_gets_its_offline_text_while_it_is_spoken(tiny_model):
     audio, engine = join(2, silence(3), 5), tiny_model._engine()
     captioner, step = Captioner(engine, live_options(word_timestamps=True)), 24 * 512
     rounds = (
-        captioner.hear(audio[first : first + step], last=first + step >= len(audio))
+        captioner.step(audio[first : first + step], last=first + step >= len(audio))
         for first in range(0, len(audio), step)
     )
     updates = [update for each in rounds if (update := engine.submit(each).result())]
@@ -33,8 +33,8 @@ def test_real_speech_gets_its_offline_text_while_it_is_spoken(tiny_model):
 def test_a_short_sound_after_a_sentence_adds_no_word(tiny_model):
     engine, captioner = tiny_model._engine(), Captioner(tiny_model._engine(), live_options())
     sound = clip(1)[19200:21600][::-1] * np.hanning(2400).astype(np.float32)
-    assert engine.submit(captioner.hear(join(2, silence(2))[: 140 * 512])).result().segments
-    assert engine.submit(captioner.hear(join(sound, silence(1.5)), last=True)).result() is None
+    assert engine.submit(captioner.step(join(2, silence(2))[: 140 * 512])).result().segments
+    assert engine.submit(captioner.step(join(sound, silence(1.5)), last=True)).result() is None
 
 
 def test_streams_side_by_side_in_asyncio(tiny_model):

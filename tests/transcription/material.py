@@ -8,6 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from whisper_gpu.audio import SAMPLE_RATE, load_audio
+from whisper_gpu.audio.vad import CHUNK
+from whisper_gpu.transcription.speech.excerpt import Excerpt, n_chunks
 
 SAMPLES = Path(__file__).parents[2] / "samples"
 
@@ -30,6 +32,12 @@ def tone(seconds, hertz=425):
 def join(*parts):
     """Each part is samples, or the number of a clip."""
     return np.concatenate([clip(part) if isinstance(part, int) else part for part in parts])
+
+
+def excerpt_of(*lengths):
+    """The lengths, in seconds, are those of a pause, speech, a pause and so on."""
+    speaking = np.concatenate([np.full(n_chunks(s), i % 2 == 1) for i, s in enumerate(lengths)])
+    return Excerpt.of(np.zeros(len(speaking) * CHUNK, np.float32), 0, speaking, speaking)
 
 
 def seconds(samples):

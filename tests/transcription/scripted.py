@@ -2,8 +2,7 @@
 
 import asyncio
 import contextlib
-import dataclasses
-from itertools import pairwise, product
+from itertools import pairwise
 
 import torch
 
@@ -11,13 +10,14 @@ from whisper_gpu.engine.window import Alignment
 from whisper_gpu.options import Options
 from whisper_gpu.search.request import Hypothesis
 from whisper_gpu.transcription import transcribe_recording
+from whisper_gpu_kernels import for_device
 
 
 class ScriptedEngine:
     """`decode(window, search)` and `detect(window)` give the answers.
 
-    Like a checkpoint that names no alignment heads, it is always asked for timestamps, unless it
-    is given `align(tokens)`, which says in seconds when each token starts and the last one ends.
+    `align(tokens)` says in seconds when each token starts and the last one ends. Without it, the
+    tokens are spread evenly over the window.
     """
 
     capacity = 1
@@ -26,10 +26,7 @@ class ScriptedEngine:
         self.name, self.config = checkpoint.name, checkpoint.config
         self.tokenizer, self.device = checkpoint.tokenizer, torch.device(device)
         self.decode, self.detect, self.align = decode, detect, align
-        if not align:
-            layers, heads = self.config.n_text_layer, self.config.n_head
-            upper_half = tuple(product(range(layers // 2, layers), range(heads)))
-            self.config = dataclasses.replace(self.config, alignment_heads=upper_half)
+        self.ops = for_device(self.device, None)
         self.windows, self.searches, self.n_fetches = [], [], 0
         self.slot = asyncio.Lock()
 
@@ -63,6 +60,7 @@ class ScriptedWindow:
 
     async def decode(self, search):
         self.engine.searches.append(search)
+        self.has_timestamps = search.timestamps
         return self.engine.decode(self, search)
 
     async def language_probs(self):
@@ -76,11 +74,11 @@ class ScriptedWindow:
         return Alignment(starts, [0.9] * len(tokens) if with_probabilities else [])
 
     def says(self, *parts, logprob=-0.2, no_speech=0.0, ending="end_of_text"):
-        """Each part is text, a list of tokens, or the seconds of a timestamp."""
+        """Each part is text, a list of tokens, or the seconds of a timestamp, if those are on."""
         tokenizer, tokens = self.engine.tokenizer, []
         for part in parts:
             if isinstance(part, int | float):
-                tokens.append(tokenizer.timestamp_begin + round(part * 50))
+                tokens += [tokenizer.timestamp_begin + round(part * 50)] * self.has_timestamps
             else:
                 tokens += tokenizer.encode(part) if isinstance(part, str) else part
         return Hypothesis(tokens, logprob * (len(tokens) + 1), no_speech, ending)

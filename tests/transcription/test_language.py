@@ -6,7 +6,7 @@ from tests.transcription.material import assert_in_order, clip, join, silence, t
 from tests.transcription.scripted import ScriptedEngine
 from whisper_gpu.audio import SAMPLE_RATE
 from whisper_gpu.errors import OptionError
-from whisper_gpu.transcription.language import steadiest_path
+from whisper_gpu.transcription.language import smooth_languages
 
 
 def german(*numbers):
@@ -65,8 +65,8 @@ def test_multilingual_leaves_one_language_alone(tiny_model):
 
 def test_one_doubtful_utterance_does_not_change_the_language():
     english, doubtful, sure = ({"en": p, "de": 1 - p} for p in (0.99, 0.2, 0.001))
-    assert steadiest_path([english, doubtful, english], [4, 4, 4]) == ["en", "en", "en"]
-    assert steadiest_path([english, sure, english], [4, 4, 4]) == ["en", "de", "en"]
+    assert smooth_languages([english, doubtful, english], [4, 4, 4]) == ["en", "en", "en"]
+    assert smooth_languages([english, sure, english], [4, 4, 4]) == ["en", "de", "en"]
 
 
 def test_a_language_that_the_model_lacks_is_refused(engine):

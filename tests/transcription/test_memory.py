@@ -10,9 +10,9 @@ from tests.transcription.material import clip, join, silence
 from tests.transcription.scripted import ScriptedEngine
 from whisper_gpu.audio.vad import CHUNK
 from whisper_gpu.options import Options
-from whisper_gpu.transcription.packing import Packer
-from whisper_gpu.transcription.recording import BLOCK
-from whisper_gpu.transcription.voice import Listener
+from whisper_gpu.transcription.reader import BLOCK
+from whisper_gpu.transcription.speech.detector import VoiceDetector
+from whisper_gpu.transcription.speech.packer import Packer
 
 
 @pytest.mark.parametrize("mode", ["parallel", "sequential"])
@@ -46,10 +46,10 @@ def test_holes_in_the_heap_go_back_to_the_system(tiny_checkpoint):
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="other heaps are left alone")
 @pytest.mark.parametrize("n_recordings", [1, 5])
 def test_holes_go_back_within_an_hour_of_audio(tiny_checkpoint, n_recordings, monkeypatch):
-    async def hear_nothing(self, chunks):  # the detector would take most of this test's time
-        return np.zeros(len(chunks), np.float32)
+    async def hear_nothing(self, samples):  # the detector would take most of this test's time
+        return np.zeros(-(-len(samples) // CHUNK), np.float32)
 
-    monkeypatch.setattr(Listener, "hear", hear_nothing)
+    monkeypatch.setattr(VoiceDetector, "detect", hear_nothing)
     engine, resident = ScriptedEngine(tiny_checkpoint), psutil.Process().memory_info
     audio = save(silence(3600 / n_recordings))
     engine.transcribe(silence(100), language="en")

@@ -12,8 +12,7 @@ from whisper_gpu.api.engines import Work
 from whisper_gpu.errors import Cancelled, OptionError
 from whisper_gpu.options import Options
 from whisper_gpu.transcript import Transcript
-from whisper_gpu.transcription.live import Captioner, Inbox, LiveUpdate, Pcm
-from whisper_gpu.transcription.live.bell import Bell
+from whisper_gpu.transcription.live import Captioner, Inbox, LiveUpdate, Pcm, Wakeup
 
 _SHORTEST, _LONGEST = 0.05, 30  # seconds between updates
 
@@ -121,13 +120,13 @@ class _Outbox:
     def __init__(self) -> None:
         self._lock = threading.RLock()  # the collector may cancel a dropped stream inside `put`
         self._update: LiveUpdate | None = None
-        self._bell = Bell()
+        self._wakeup = Wakeup()
         self._is_closed = False
 
     def arrival(self) -> Future[None]:
         """Is done once there is an update, or there will be no more."""
         with self._lock:
-            return self._bell.listen(is_ready=self._is_closed or self._update is not None)
+            return self._wakeup.wait(is_ready=self._is_closed or self._update is not None)
 
     def put(self, update: LiveUpdate) -> None:
         with self._lock:
@@ -135,12 +134,12 @@ class _Outbox:
                 final, segments = unread.final + update.final, unread.segments + update.segments
                 update = dataclasses.replace(update, final=final, segments=segments)
             self._update = update
-            self._bell.ring()
+            self._wakeup.notify()
 
     def close(self) -> None:
         with self._lock:
             self._is_closed = True
-            self._bell.ring()
+            self._wakeup.notify()
 
     def take(self) -> LiveUpdate | None:
         with self._lock:

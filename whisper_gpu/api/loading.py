@@ -14,7 +14,7 @@ from whisper_gpu.errors import OptionError
 from whisper_gpu.model.checkpoints import check_task, open_checkpoint
 from whisper_gpu.options import Options
 from whisper_gpu.transcript import Transcript
-from whisper_gpu.transcription.draft import OnProgress
+from whisper_gpu.transcription import OnProgress
 
 ModelName = str | os.PathLike[str]
 

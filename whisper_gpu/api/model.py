@@ -26,8 +26,7 @@ from whisper_gpu.model.precision import Precision
 from whisper_gpu.options import Options, Task
 from whisper_gpu.results import Segment
 from whisper_gpu.transcript import Transcript
-from whisper_gpu.transcription import detect_language, transcribe_recording
-from whisper_gpu.transcription.draft import OnProgress, OnSegment
+from whisper_gpu.transcription import OnProgress, OnSegment, detect_language, transcribe_recording
 from whisper_gpu.transcription.live import Inbox, live_options
 
 T = TypeVar("T")

@@ -11,22 +11,20 @@ import sys
 
 import numpy as np
 
-# A trim takes tens of milliseconds, without the interpreter's lock.
+# A trim takes tens of milliseconds, so it is made seldom, and from a thread that may block.
 _RECORDINGS_A_TRIM = 200
-_BLOCKS_A_TRIM = 50  # whole ones, of any recordings: nearly an hour
+_BLOCKS_A_TRIM = 50  # whole blocks, summed over all recordings: nearly an hour of audio
 
 _trim = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None
 _recordings, _blocks = itertools.count(1), itertools.count(1)
 
 
 def count_recording() -> None:
-    """Call this from a thread that may block."""
     if _trim and next(_recordings) % _RECORDINGS_A_TRIM == 0:
         _trim(ctypes.c_size_t(0))
 
 
 def count_block() -> None:
-    """Call this from a thread that may block."""
     if _trim and next(_blocks) % _BLOCKS_A_TRIM == 0:
         _trim(ctypes.c_size_t(0))
 

@@ -1,6 +1,5 @@
 """Which language is spoken: in a whole recording, or in each stretch of it."""
 
-import functools
 from collections.abc import Sequence
 from itertools import groupby, pairwise
 
@@ -9,19 +8,18 @@ import numpy as np
 from whisper_gpu.engine import Engine, Window
 from whisper_gpu.errors import OptionError
 from whisper_gpu.options import Options
-from whisper_gpu.transcription.excerpt import Excerpt, n_chunks, runs
-from whisper_gpu.transcription.speech import window_mel
-from whisper_gpu.transcription.tasks import together
+
+from .speech.excerpt import Excerpt, n_chunks, runs
+from .speech.finder import open_window
+from .tasks import URGENT, together
 
 Probabilities = dict[str, float]
 
-DETECTION_WINDOWS = 3
-URGENT = -1  # the priority of a window that other work is waiting for
-
-_UTTERANCE_PAUSE = n_chunks(0.25)  # the shortest pause at which the language may change
-_SHORTEST_UTTERANCE = 1.5  # seconds of speech
-_FULL_EVIDENCE = 4.0  # seconds of speech; a verdict on less counts for less
-_SWITCH_COST = 2.5  # nats, so that one doubtful utterance does not change the language
+DETECTION_WINDOWS = 3  # windows of speech, so that an opening in another language is outvoted
+UTTERANCE_PAUSE = 0.25  # seconds; the language may change only at a pause, never inside a word
+SHORTEST_UTTERANCE = 1.5  # seconds of speech, since detection is unreliable on less
+FULL_EVIDENCE = 4.0  # seconds of speech; a detection on less is given less weight
+SWITCH_COST = 2.5  # nats for a change of language, so that one doubtful utterance makes none
 
 
 def check_languages(engine: Engine, options: Options) -> None:
@@ -62,22 +60,20 @@ async def detect_in_window(window: Window, options: Options) -> Probabilities:
 async def detect_in_excerpts(
     engine: Engine, excerpts: Sequence[Excerpt], options: Options
 ) -> Probabilities:
-    verdicts = await together(_detect(engine, excerpt, options) for excerpt in excerpts)
-    tally = Tally()
-    for excerpt, verdict in zip(excerpts, verdicts, strict=True):
-        tally.add(excerpt, verdict)
-    return tally.probabilities()
+    votes = LanguageVotes()
+    await _detect_each(engine, excerpts, options, votes)
+    return votes.probabilities()
 
 
-class Tally:
-    """The mean of several verdicts, each weighted by the speech that it rests on."""
+class LanguageVotes:
+    """The mean of several detections, each weighted by the seconds of speech that it heard."""
 
     def __init__(self) -> None:
         self._totals: Probabilities = {}
 
-    def add(self, excerpt: Excerpt, verdict: Probabilities) -> None:
+    def add(self, excerpt: Excerpt, detection: Probabilities) -> None:
         weight = excerpt.speech_seconds() + 0.01  # without vad_filter there may be none
-        for code, probability in verdict.items():
+        for code, probability in detection.items():
             self._totals[code] = self._totals.get(code, 0.0) + weight * probability
 
     def probabilities(self) -> Probabilities:
@@ -85,15 +81,13 @@ class Tally:
 
 
 async def split_by_language(
-    engine: Engine, excerpt: Excerpt, options: Options, tally: Tally
+    engine: Engine, excerpt: Excerpt, options: Options, votes: LanguageVotes
 ) -> list[tuple[Excerpt, str]]:
-    """Detect in each utterance, and join neighbours that share a language."""
+    """Detect the language of each utterance, and join the neighbours that share one."""
     bounds = _utterance_bounds(excerpt)
     utterances = [excerpt[first:stop] for first, stop in pairwise(bounds)]
-    verdicts = await together(_detect(engine, utterance, options) for utterance in utterances)
-    for utterance, verdict in zip(utterances, verdicts, strict=True):
-        tally.add(utterance, verdict)
-    languages = steadiest_path(verdicts, [utterance.speech_seconds() for utterance in utterances])
+    detections = await _detect_each(engine, utterances, options, votes)
+    languages = smooth_languages(detections, [each.speech_seconds() for each in utterances])
     stretches, first = [], 0
     for language, group in groupby(languages):
         stop = first + len(list(group))
@@ -102,38 +96,45 @@ async def split_by_language(
     return stretches
 
 
-def steadiest_path(verdicts: Sequence[Probabilities], seconds: Sequence[float]) -> list[str]:
+def smooth_languages(detections: Sequence[Probabilities], seconds: Sequence[float]) -> list[str]:
     """The likeliest language of each utterance when every change has a cost (Viterbi)."""
-    codes = list(verdicts[0])
-    evidence = np.log([[verdict[code] + 1e-30 for code in codes] for verdict in verdicts])
-    evidence *= np.clip(np.array(seconds) / _FULL_EVIDENCE, 0.01, 1)[:, None]
+    codes = list(detections[0])
+    evidence = np.log([[each[code] + 1e-30 for code in codes] for each in detections])
+    evidence *= np.clip(np.array(seconds) / FULL_EVIDENCE, 0.01, 1)[:, None]
     scores = evidence.copy()  # of the best path that ends in each language
     for i in range(1, len(scores)):
-        scores[i] += np.maximum(scores[i - 1], scores[i - 1].max() - _SWITCH_COST)
+        scores[i] += np.maximum(scores[i - 1], scores[i - 1].max() - SWITCH_COST)
     path = [int(scores[-1].argmax())]
     for earlier in scores[-2::-1]:
-        stays = earlier[path[-1]] >= earlier.max() - _SWITCH_COST
+        stays = earlier[path[-1]] >= earlier.max() - SWITCH_COST
         path.append(path[-1] if stays else int(earlier.argmax()))
     return [codes[index] for index in reversed(path)]
 
 
 def _utterance_bounds(excerpt: Excerpt) -> list[int]:
-    """Cuts at the longest pauses first, wherever enough speech is left on both sides."""
+    """The chunks between utterances. The longest pauses are taken first."""
     pauses = [(stop - start, (start + stop) // 2) for start, stop in runs(~excerpt.speaking)]
     bounds = [0, len(excerpt)]
     for length, middle in sorted(pauses, reverse=True):
         place = int(np.searchsorted(bounds, middle))
-        if length >= _UTTERANCE_PAUSE and place > 0:
+        if length >= n_chunks(UTTERANCE_PAUSE) and place > 0:
             sides = excerpt[bounds[place - 1] : middle], excerpt[middle : bounds[place]]
-            if min(side.speech_seconds() for side in sides) >= _SHORTEST_UTTERANCE:
+            if min(side.speech_seconds() for side in sides) >= SHORTEST_UTTERANCE:
                 bounds.insert(place, middle)
     return bounds
 
 
-async def _detect(engine: Engine, excerpt: Excerpt, options: Options) -> Probabilities:
-    mel = functools.partial(window_mel, engine, excerpt)
-    async with engine.window(mel, max_width=1, priority=URGENT) as window:
-        return await detect_in_window(window, options)
+async def _detect_each(
+    engine: Engine, excerpts: Sequence[Excerpt], options: Options, votes: LanguageVotes
+) -> list[Probabilities]:
+    async def detect(excerpt: Excerpt) -> Probabilities:
+        async with open_window(engine, excerpt, 1, URGENT) as window:
+            return await detect_in_window(window, options)
+
+    detections = await together(map(detect, excerpts))
+    for excerpt, detection in zip(excerpts, detections, strict=True):
+        votes.add(excerpt, detection)
+    return detections
 
 
 def _normalised(weights: Probabilities) -> Probabilities:

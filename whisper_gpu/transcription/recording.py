@@ -1,133 +1,146 @@
-"""A recording, read block by block without ever blocking the engine's loop."""
+"""One recording from top to bottom: read it, find its speech, transcribe each window, assemble."""
 
 import asyncio
-import contextlib
-import threading
-from collections.abc import AsyncIterator
-from typing import Self
+import traceback
+from functools import partial
 
-import numpy as np
-
-from whisper_gpu.audio import ALL_CHANNELS, SAMPLE_RATE, AudioSource, AudioStream
-from whisper_gpu.audio.ranges import Blocks
-from whisper_gpu.errors import TooLongError
+from whisper_gpu.audio import AudioSource
+from whisper_gpu.engine import Engine, Window
+from whisper_gpu.errors import AudioError
 from whisper_gpu.options import Options
-from whisper_gpu.transcription import heap
+from whisper_gpu.transcript import Transcript
 
-# A whole number of mel frames and of voice-activity chunks. The size is fixed so that no result
-# depends on how a decoder happens to deliver its samples.
-BLOCK = 64 * SAMPLE_RATE
+from . import language as languages
+from .assembly import ChannelMerger, OnProgress, OnSegment, TranscriptBuilder
+from .reader import BlockReader
+from .sequential.transcribe import transcribe_sequentially
+from .speech.excerpt import Excerpt
+from .speech.finder import SpeechFinder
+from .tasks import read_ahead, start_within, task_group, together
+from .window.attempts import DecodingPlan
+from .window.transcribe import ExcerptText, WindowContext, transcribe_excerpt
 
 
-class Recording:
-    """Yields blocks of BLOCK samples, then one shorter block, which may be empty."""
+async def transcribe_recording(
+    engine: Engine,
+    audio: AudioSource,
+    options: Options,
+    *,
+    sample_rate: int | None = None,
+    on_segment: OnSegment | None = None,
+    on_progress: OnProgress | None = None,
+) -> Transcript:
+    """The callbacks are called in order on the engine's thread, so they must not block."""
+    languages.check_languages(engine, options)
+    reader = BlockReader(audio, sample_rate, options)
+    if not options.split_channels:
+        return await _transcribe(engine, reader, options, on_segment, on_progress)
 
-    def __init__(
-        self,
-        audio: AudioSource,
-        sample_rate: int | None,
-        options: Options,
-        channels: slice = ALL_CHANNELS,
-    ) -> None:
-        self._audio, self._sample_rate = audio, sample_rate
-        self._options, self._channels = options, channels
-        self._n_samples = 0
-        self.duration: float | None = None  # seconds; an estimate until the last block is read
-        self.warnings: list[str] = []
-        self.notes: list[str] = []
-        self._blocks: Blocks | None = None  # only while it is being read
-        self._cancelled = threading.Event()
-        self._reading = threading.Lock()
-        self._next: asyncio.Future[np.ndarray] | None = None
-        self._finished = False
+    async def transcribe_channel(number: int) -> Transcript:
+        # The last one takes in any channels that appear later in the file, so that none is lost.
+        channels = slice(number, number + 1 if number + 1 < n_channels else None)
+        reader = BlockReader(audio, sample_rate, options, channels)
+        add, advance = partial(merger.add, number), partial(merger.advance, number)
+        transcript = await _transcribe(engine, reader, options, add, advance)
+        merger.end(number)
+        return transcript
 
-    @property
-    def seconds_read(self) -> float:
-        return self._n_samples / SAMPLE_RATE
+    with reader:
+        n_channels = await reader.count_channels()
+    merger = ChannelMerger(n_channels, on_segment, on_progress)
+    return merger.finish(await together(map(transcribe_channel, range(n_channels))))
 
-    async def count_channels(self) -> int:
-        def count() -> int:
-            with self._open() as stream:
-                return stream.n_channels
 
-        return await asyncio.to_thread(count)
+async def _transcribe(
+    engine: Engine,
+    reader: BlockReader,
+    options: Options,
+    on_segment: OnSegment | None,
+    on_progress: OnProgress | None,
+) -> Transcript:
+    plan = DecodingPlan(engine, options)
+    language = languages.given_language(engine, options)
+    builder = TranscriptBuilder(reader, language, on_segment, on_progress)
+    procedure = _transcribe_in_parallel if options.mode == "parallel" else transcribe_sequentially
+    with reader:
+        try:
+            await procedure(plan, reader, builder)
+        except asyncio.CancelledError as error:
+            # These frames hold tasks that hold this error, and that cycle would keep the audio.
+            traceback.clear_frames(error.__traceback__)
+            raise
+    plan.counts.log(reader.name)
+    return builder.finish(engine.name, options.clip_timestamps)
 
-    def __enter__(self) -> Self:
-        return self
 
-    def __exit__(self, *error: object) -> None:
-        self._cancelled.set()
-        if self._next:
-            self._next.cancel()
-        if not self._finished:  # a read may be under way, so only a thread can wait to close
-            with contextlib.suppress(RuntimeError):  # no thread starts while the program exits
-                asyncio.get_running_loop().run_in_executor(None, self._close)
+async def _transcribe_in_parallel(
+    plan: DecodingPlan, reader: BlockReader, builder: TranscriptBuilder
+) -> None:
+    """Every window goes to the engine as soon as it has been read, and they share its batches."""
+    engine, options = plan.engine, plan.options
+    speech, votes = SpeechFinder(engine, reader, options), languages.LanguageVotes()
 
-    def __aiter__(self) -> AsyncIterator[np.ndarray]:
-        return self
+    # 1. Detect the language from the first windows of speech. A recording of one window is left
+    # until that window is open, so that it is encoded only once.
+    if not (builder.language or options.multilingual):
+        excerpts = await speech.peek(languages.DETECTION_WINDOWS)
+        if len(excerpts) > 1:
+            builder.set_language(await languages.detect_in_excerpts(engine, excerpts, options))
 
-    async def __anext__(self) -> np.ndarray:
-        if self._finished:
-            raise StopAsyncIteration
-        block = await (self._next or self._start_reading())
-        self._n_samples += len(block)
-        if len(block) < BLOCK:
-            self._finished = True
-            self.duration = self.seconds_read
-        self._next = None if self._finished else self._start_reading()
-        return block
+    async def detect(window: Window) -> str:
+        return builder.set_language(await languages.detect_in_window(window, options))
 
-    def _start_reading(self) -> asyncio.Future[np.ndarray]:
-        return asyncio.get_running_loop().run_in_executor(None, self._read)
-
-    def _read(self) -> np.ndarray:
-        with self._reading:
-            if self._cancelled.is_set():
-                return np.empty(0, np.float32)
-            self._blocks = self._blocks or self._decode()
-            block = next(self._blocks, np.empty(0, np.float32))
-        if len(block) < BLOCK:
-            self._close()
-        else:
-            heap.count_block()
-        return block
-
-    def _close(self) -> None:
-        with self._reading:
-            if self._blocks:
-                self._blocks.close()
-            # Python 3.12 can keep a closed generator's locals, and that cycle would keep the audio.
-            self._blocks = None
-
-    def _open(self) -> AudioStream:
-        track, cancelled = self._options.audio_track, self._cancelled
-        return AudioStream(
-            self._audio,
-            self._sample_rate,
-            track=track,
-            channels=self._channels,
-            cancelled=cancelled,
+    async def transcribe(excerpt: Excerpt, context: WindowContext) -> ExcerptText:
+        if builder.language or not options.multilingual:
+            return await transcribe_excerpt(plan, excerpt, builder.language or detect, context)
+        stretches = await languages.split_by_language(engine, excerpt, options, votes)
+        texts = await together(
+            transcribe_excerpt(plan, stretch, code, WindowContext(context.is_first and index == 0))
+            for index, (stretch, code) in enumerate(stretches)
         )
+        return sum(texts, ExcerptText())
 
-    def _decode(self) -> Blocks:
-        heap.count_recording()
-        parts, missing, n_samples = [np.empty(0, np.float32)], BLOCK, 0
-        with self._open() as stream:
-            self.duration = stream.duration
-            self._check_length(stream, stream.least_duration)
-            for samples in stream.blocks():
-                if self._cancelled.is_set():
-                    return
-                n_samples += len(samples)
-                self._check_length(stream, n_samples / SAMPLE_RATE)
-                while len(samples) >= missing:
-                    yield np.concatenate([*parts, samples[:missing]])
-                    parts, samples, missing = [], samples[missing:], BLOCK
-                parts.append(samples)
-                missing -= len(samples)
-            self.warnings, self.notes = stream.warnings, stream.notes
-        yield np.concatenate(parts)
+    # 2. Start a task for each excerpt of speech. The first does not count as reading ahead, or it
+    # would have to wait for the windows of other, longer recordings.
+    started: asyncio.Queue[tuple[float, asyncio.Task[ExcerptText]] | None] = asyncio.Queue()
+    async with task_group() as group:
+        group.create_task(_assemble_in_order(started, builder))
+        context = WindowContext(is_first=True)
+        async for excerpt in speech:
+            limit = asyncio.Semaphore() if context.is_first else read_ahead(engine)
+            task = await start_within(limit, group, partial(transcribe, excerpt, context))
+            started.put_nowait((excerpt.end, task))
+            context = WindowContext(previous_text=context.own_text)
+        started.put_nowait(None)
 
-    def _check_length(self, stream: AudioStream, seconds: float) -> None:
-        if (longest := self._options.max_duration) is not None and seconds > longest:
-            raise TooLongError(f"{stream.name} is longer than {longest:g} s: split it")
+    # 3. With `multilingual`, the recording's language is the one that was spoken most.
+    if probabilities := votes.probabilities():
+        builder.set_language(probabilities)
+
+
+async def _assemble_in_order(
+    started: asyncio.Queue[tuple[float, asyncio.Task[ExcerptText]] | None],
+    builder: TranscriptBuilder,
+) -> None:
+    """The queue holds the end time and the task of each excerpt, and then None."""
+    while item := await started.get():
+        end, task = item
+        text = await task
+        builder.add(text.segments, text.warnings())
+        builder.advance(end)
+
+
+async def detect_language(
+    engine: Engine, audio: AudioSource, options: Options, *, sample_rate: int | None = None
+) -> dict[str, float]:
+    """Each language's probability, from the first windows of speech."""
+    languages.check_languages(engine, options)
+    with BlockReader(audio, sample_rate, options) as reader:
+        excerpts = await SpeechFinder(engine, reader, options).peek(languages.DETECTION_WINDOWS)
+    if not excerpts:
+        raise AudioError(
+            "there is no speech to detect a language from: for singing, pass vad_filter=False"
+        )
+    if not engine.tokenizer.is_multilingual:
+        return {"en": 1.0}
+    return await languages.detect_in_excerpts(engine, excerpts, options)

@@ -1,11 +1,42 @@
-"""Running coroutines side by side so that none outlives a failure or a cancellation."""
+"""How windows take turns, and how none of them outlives a failure or a cancellation."""
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Coroutine, Iterable
+import weakref
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
 from typing import Any, TypeVar
 
+from whisper_gpu.engine import Engine
+
 T = TypeVar("T")
+
+# The priorities of windows. Lower ones get a slot first.
+URGENT = -1  # other work waits for it: language detection, a retry or a live caption
+FIRST = 0  # the first of a recording, so that a clip need not wait for a long recording
+LATER = 1
+
+_MOST_READ_AHEAD = 160  # windows: a GPU's full batch and a quarter more, or 310 MB of samples
+_READ_AHEAD: weakref.WeakKeyDictionary[Engine, asyncio.Semaphore] = weakref.WeakKeyDictionary()
+
+
+def read_ahead(engine: Engine) -> asyncio.Semaphore:
+    """One limit on the unfinished windows of all recordings, so that memory stays bounded."""
+    size = min(2 * engine.capacity, _MOST_READ_AHEAD)
+    return _READ_AHEAD.setdefault(engine, asyncio.Semaphore(size))
+
+
+async def start_within(
+    limit: asyncio.Semaphore, group: asyncio.TaskGroup, work: Callable[[], Coroutine[Any, Any, T]]
+) -> asyncio.Task[T]:
+    """Wait for a place under the limit, and start a task that holds it until the task ends."""
+    await limit.acquire()
+    try:
+        task = group.create_task(work())
+    except RuntimeError:  # the group is already shutting down
+        limit.release()
+        raise
+    task.add_done_callback(lambda _: limit.release())
+    return task
 
 
 @contextlib.asynccontextmanager

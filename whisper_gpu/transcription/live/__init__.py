@@ -1,7 +1,8 @@
-"""Audio that is still arriving, to provisional and then final text."""
+"""Audio that is still arriving, to provisional and then final text. Start at captioner.py."""
 
-from whisper_gpu.transcription.live.captioner import Captioner, live_options
-from whisper_gpu.transcription.live.inbox import Inbox, Pcm
-from whisper_gpu.transcription.live.script import LiveUpdate
+from .captioner import Captioner, live_options
+from .captions import LiveUpdate
+from .inbox import Inbox, Pcm
+from .wakeup import Wakeup
 
-__all__ = ["Captioner", "Inbox", "LiveUpdate", "Pcm", "live_options"]
+__all__ = ["Captioner", "Inbox", "LiveUpdate", "Pcm", "Wakeup", "live_options"]

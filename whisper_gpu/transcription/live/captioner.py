@@ -1,4 +1,4 @@
-"""When a stream is decoded, and when its words become final."""
+"""One live stream from top to bottom: when it is decoded, and when its words are committed."""
 
 import asyncio
 import dataclasses
@@ -13,30 +13,28 @@ from whisper_gpu.audio.vad import CHUNK
 from whisper_gpu.engine import Engine
 from whisper_gpu.errors import OptionError
 from whisper_gpu.options import Options, VadOptions
-from whisper_gpu.results import Segment
 from whisper_gpu.transcript import Transcript
-from whisper_gpu.transcription.excerpt import Excerpt, as_chunks, n_chunks
-from whisper_gpu.transcription.language import URGENT
-from whisper_gpu.transcription.levelling import levelled
-from whisper_gpu.transcription.live.inbox import Inbox
-from whisper_gpu.transcription.live.language import LanguageWatch
-from whisper_gpu.transcription.live.reading import Reader, Reading, single_words
-from whisper_gpu.transcription.live.script import LiveUpdate, Script
-from whisper_gpu.transcription.live.tape import UNDECIDED, Tape
-from whisper_gpu.transcription.packing import best_cut
-from whisper_gpu.transcription.safeguards import ExcerptTranscriber
-from whisper_gpu.transcription.speech import window_mel
-from whisper_gpu.transcription.voice import Listener
 
-# In seconds.
-_HEARD_AFTER = 0.9  # a word is final once two decodings agree on it with this much audio after it
-_OVERDUE = 2.5  # or with this much, even if they differ
-_PAUSE = 0.9  # makes every word final
-_PATIENCE = 4.0  # of speech whose decodings are unsound
+from ..speech.detector import VoiceDetector
+from ..speech.excerpt import Excerpt, n_chunks
+from ..speech.finder import open_window
+from ..speech.levelling import levelled
+from ..speech.packer import best_cut
+from ..tasks import URGENT
+from ..window.attempts import DecodingPlan
+from ..window.transcribe import WindowContext, transcribe_excerpt
+from . import thresholds
+from .buffer import SpeechBuffer
+from .captions import Captions, LiveUpdate, WordSegment
+from .continuation import Continuation, continue_text, split_into_words
+from .inbox import Inbox
+from .language import LiveLanguage
 
-_WINDOW = N_SAMPLES // CHUNK
-_MOST_PENDING = n_chunks(12.0)  # with the tape's context, it fits a window
-_SPARED = n_chunks(0.5)  # the newest audio may hold half a word
+_WINDOW = N_SAMPLES // CHUNK  # chunks
+_FOR_RECORDINGS_ONLY = (
+    "mode", "audio_track", "split_channels", "max_duration", "prefix", "clip_timestamps",
+    "vad_filter", "without_timestamps", "hallucination_silence_threshold",
+)  # fmt: skip
 
 
 def live_options(**arguments: Any) -> Options:
@@ -44,17 +42,7 @@ def live_options(**arguments: Any) -> Options:
     if arguments.get("condition_on_previous_text"):  # parsing it would announce a change of mode
         raise _unsuitable("condition_on_previous_text")
     options = Options.parse(**arguments)
-    for name in (
-        "mode",
-        "audio_track",
-        "split_channels",
-        "max_duration",
-        "prefix",
-        "clip_timestamps",
-        "vad_filter",
-        "without_timestamps",
-        "hallucination_silence_threshold",
-    ):
+    for name in _FOR_RECORDINGS_ONLY:
         if getattr(options, name) != getattr(Options, name):
             raise _unsuitable(f"{name}={getattr(options, name)!r}")
     if options.vad_parameters.max_speech_duration_s < VadOptions.max_speech_duration_s:
@@ -70,136 +58,129 @@ class Captioner:
     """Follows one stream. Its coroutines run on the engine's loop."""
 
     def __init__(self, engine: Engine, options: Options) -> None:
-        self._engine, self._options = engine, options
-        self._language = LanguageWatch(engine, options)
-        timed = dataclasses.replace(options, word_timestamps=True)
-        self._reader = Reader(engine, timed)
-        self._transcriber = ExcerptTranscriber(engine, timed)
-        self._tape, self._script = Tape(options.vad_parameters), Script(options)
+        self._language = LiveLanguage(engine, options)
+        self._plan = DecodingPlan(engine, dataclasses.replace(options, word_timestamps=True))
+        self._detector, self._buffer = VoiceDetector(engine), SpeechBuffer(options.vad_parameters)
+        self._captions = Captions(options)
+        self._is_translation = options.task == "translate"
         self._warnings: list[str] = []
 
     async def run(
         self, inbox: Inbox, interval: float, on_update: Callable[[LiveUpdate], object]
     ) -> Transcript:
-        """Each round takes all the audio that has come, so a slow machine makes fewer rounds."""
+        """Each step takes all the audio that has come, so a slow machine makes fewer steps."""
         clock, last = asyncio.get_running_loop().time, False
         while not last:
             samples, last = await inbox.take(N_SAMPLES)
-            # Every stream keeps to the same beat, so their windows share a batch.
-            beat = (clock() // interval + 1) * interval
+            # All streams step at multiples of the interval, so that their windows share a batch.
+            next_step = (clock() // interval + 1) * interval
             is_behind = not last and len(samples) == _WINDOW * CHUNK and inbox.seconds > 1
-            if update := await self.hear(samples, last=last, is_behind=is_behind):
+            if update := await self.step(samples, last=last, is_behind=is_behind):
                 on_update(update)
             if not (last or is_behind):
-                await asyncio.sleep(beat - clock())
+                await asyncio.sleep(next_step - clock())
+        self._plan.counts.log("the live audio")
         transcript = self.transcript()
         transcript.warnings[:0] = inbox.warnings
         return transcript
 
-    async def hear(
+    async def step(
         self, samples: np.ndarray, *, last: bool = False, is_behind: bool = False
     ) -> LiveUpdate | None:
-        """One round. Only the last samples may end inside a chunk."""
-        tape, script = self._tape, self._script
-        tape.add(samples, await self._listener.hear(as_chunks(samples)))
-        while len(tape.pending) > _WINDOW:
+        """Take in more audio. Only the last samples may end inside a chunk."""
+        buffer, captions = self._buffer, self._captions
+        buffer.add(samples, await self._detector.detect(samples))
+        while len(buffer.pending) > _WINDOW:  # a backlog is worked off in full windows
             await self._transcribe_up_to(_WINDOW)
         if not is_behind:
-            is_open = tape.has_pending_speech or script.provisional
-            if last or tape.now - tape.speech_end >= _PAUSE:
-                if is_open:
-                    await self._conclude()
-                script.close_segment()
-            elif is_open:
-                await self._advance()
-        return script.news(tape.now, self._language.code)
+            has_work = buffer.has_pending_speech or captions.provisional
+            if last or buffer.now - buffer.speech_end >= thresholds.PAUSE:
+                if has_work:
+                    await self._commit_all()
+                captions.close_segment()
+            elif has_work:
+                await self._commit_agreed()
+        return captions.take_update(buffer.now, self._language.code)
 
     def transcript(self) -> Transcript:
         language, probability = self._language.overall()
         return Transcript(
-            text="".join(segment.text for segment in self._script.segments),
-            segments=self._script.segments,
+            text="".join(segment.text for segment in self._captions.segments),
+            segments=self._captions.segments,
             language=language,
             language_probability=probability,
-            duration=self._tape.now,
-            model=self._engine.name,
+            duration=self._buffer.now,
+            model=self._plan.engine.name,
             warnings=self._warnings,
         )
 
-    @functools.cached_property
-    def _listener(self) -> Listener:
-        """Made on first use, since only the engine's thread may use the device."""
-        return Listener(self._engine)
-
-    async def _advance(self) -> None:
-        """While speech goes on: make final the words that are no longer in doubt."""
-        tape, script = self._tape, self._script
-        reading = await self._read(is_final=False)
-        if reading and reading.is_sound:
-            count = self._count_agreed(reading.words)
-            script.provisional = reading.words[count:]
-            if agreed := reading.words[:count]:
-                self._make_final(agreed)
-                tape.settle(agreed, agreed[-1].end)
-        elif reading and tape.pending.speech_seconds() < _PATIENCE:
-            script.provisional = reading.words or script.provisional
+    async def _commit_agreed(self) -> None:
+        """While speech goes on, commit the words that are no longer in doubt."""
+        buffer, captions = self._buffer, self._captions
+        heard = await self._decode(is_final=False)
+        if heard and heard.is_acceptable:
+            count = self._count_agreed(heard.words)
+            captions.provisional = heard.words[count:]
+            if agreed := heard.words[:count]:
+                captions.commit(agreed, buffer.now)
+                buffer.commit(agreed, agreed[-1].end)
+        elif heard and buffer.pending.speech_seconds() < thresholds.PATIENCE:
+            captions.provisional = heard.words or captions.provisional
         else:
-            await self._transcribe_up_to(len(tape.pending) - _SPARED)
+            await self._transcribe_up_to(len(buffer.pending) - n_chunks(thresholds.HELD_BACK))
 
-    async def _conclude(self) -> None:
-        """At a pause: make everything final."""
-        tape = self._tape
-        is_plain = self._options.task == "transcribe"
-        reading = await self._read(is_final=True) if is_plain else None
-        until = max(tape.speech_end, tape.now - UNDECIDED)
-        if reading and reading.is_sound:
-            self._make_final(reading.words)
-            tape.settle(reading.words, until)
-        else:
-            await self._transcribe(tape.pending, until)
-        self._script.provisional = []
-        self._language.note_pause()
-        if not self._language.is_known:  # the context would hold the model to its language
-            tape.drop(until)
-
-    def _count_agreed(self, words: list[Segment]) -> int:
+    def _count_agreed(self, words: list[WordSegment]) -> int:
         """The last word always waits, since its punctuation depends on the next."""
-        if not self._language.is_known or self._options.task == "translate":
-            return 0  # a translation's first words depend on the sentence's end
-        earlier = [word.text for word in self._script.provisional]
+        if not self._language.is_known or self._is_translation:
+            return 0  # a translation's first words depend on the end of the sentence
+        earlier = [word.text for word in self._captions.provisional]
         for index, word in enumerate(words[:-1]):
             is_agreed = word.text in earlier[max(index - 1, 0) : index + 2]
-            if self._tape.now - word.end < (_HEARD_AFTER if is_agreed else _OVERDUE):
+            delay = thresholds.AGREED_DELAY if is_agreed else thresholds.LONGEST_DELAY
+            if self._buffer.now - word.end < delay:
                 return index
         return max(len(words) - 1, 0)
 
-    async def _read(self, *, is_final: bool) -> Reading | None:
+    async def _commit_all(self) -> None:
+        """At a pause, commit every word."""
+        buffer = self._buffer
+        heard = None if self._is_translation else await self._decode(is_final=True)
+        until = max(buffer.speech_end, buffer.now - thresholds.UNDECIDED)
+        if heard and heard.is_acceptable:
+            self._captions.commit(heard.words, buffer.now)
+            buffer.commit(heard.words, until)
+        else:
+            await self._transcribe_afresh(buffer.pending, until)
+        self._captions.provisional = []
+        self._language.note_pause()
+        if not self._language.is_known:  # the context would hold the model to its own language
+            buffer.drop(until)
+
+    async def _decode(self, *, is_final: bool) -> Continuation | None:
         """None if too much is pending to share a window with the context."""
-        tape = self._tape
-        if len(tape.pending) > _MOST_PENDING:
+        plan, buffer = self._plan, self._buffer
+        if len(buffer.pending) > n_chunks(thresholds.MOST_PENDING):
             return None
-        mel = functools.partial(window_mel, self._engine, levelled(tape.audio))
-        async with self._engine.window(mel, self._reader.max_width, URGENT) as window:
-            language = await self._language.detect(window, tape.audio, is_final=is_final)
-            return await self._reader.read(window, tape, language)
+        async with open_window(
+            plan.engine, levelled(buffer.audio), plan.max_width, URGENT
+        ) as window:
+            language = await self._language.detect(window, buffer.audio, is_final=is_final)
+            return await continue_text(plan, window, buffer, language)
 
     async def _transcribe_up_to(self, latest: int) -> None:
-        pending = self._tape.pending
+        """Transcribe the pending audio afresh, up to the best pause before that chunk."""
+        pending = self._buffer.pending
         excerpt = pending[: best_cut(pending, latest // 2, latest, preferred=latest)]
-        await self._transcribe(excerpt, excerpt.end)
+        await self._transcribe_afresh(excerpt, excerpt.end)
 
-    async def _transcribe(self, excerpt: Excerpt, until: float) -> None:
-        """As a recording would be, with all its safeguards: for a backlog, and for hard speech."""
+    async def _transcribe_afresh(self, excerpt: Excerpt, until: float) -> None:
+        """Commit the text that the excerpt would get in a recording, with all the retries."""
+        plan, captions = self._plan, self._captions
         if excerpt.speaking.any():
             detect = functools.partial(self._language.detect, excerpt=excerpt, is_final=True)
-            outcome = await self._transcriber.transcribe(levelled(excerpt), detect)
-            for segment in outcome.segments:
-                self._make_final(single_words(self._engine.tokenizer, segment))
-            self._warnings += outcome.warnings()
-        self._script.provisional = [word for word in self._script.provisional if word.start > until]
-        self._tape.drop(until)
-
-    def _make_final(self, words: list[Segment]) -> None:
-        for word in words:
-            word.language = self._language.code if self._options.multilingual else None
-        self._script.add(words, self._tape.now)
+            text = await transcribe_excerpt(plan, levelled(excerpt), detect, WindowContext())
+            for segment in text.segments:
+                captions.commit(split_into_words(plan.tokenizer, segment), self._buffer.now)
+            self._warnings += text.warnings()
+        captions.provisional = [word for word in captions.provisional if word.start > until]
+        self._buffer.drop(until)

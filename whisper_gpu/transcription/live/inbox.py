@@ -1,4 +1,4 @@
-"""PCM from any thread, waiting as 16 kHz mono samples for the engine's."""
+"""PCM that any thread feeds in, waiting as 16 kHz mono samples until the engine takes them."""
 
 import asyncio
 import re
@@ -15,12 +15,13 @@ from whisper_gpu.audio.mixer import Mixer
 from whisper_gpu.audio.sources import MAX_ARRAY_CHANNELS, as_floats, as_frames
 from whisper_gpu.audio.vad import CHUNK
 from whisper_gpu.errors import OptionError
-from whisper_gpu.transcription.live.bell import Bell
+
+from .wakeup import Wakeup
 
 Pcm: TypeAlias = bytes | bytearray | memoryview | np.ndarray | torch.Tensor
 
 _SAMPLE = np.dtype("<i2")
-# WAV, Ogg, FLAC, AIFF, WebM, tagged MP3 and MP4. A bare MP3 frame starts as quiet PCM may.
+# WAV, Ogg, FLAC, AIFF, WebM, tagged MP3 and MP4. An MP3 without tags looks like quiet PCM.
 _FILE_HEADER = re.compile(rb"RIFF|OggS|fLaC|FORM|\x1aE\xdf\xa3|ID3[\x02-\x04]|....ftyp", re.DOTALL)
 _HEAD_BYTES = 8
 
@@ -36,13 +37,13 @@ class Inbox:
         self._mixer = Mixer("the live audio", ALL_CHANNELS)
         self._resampler = soxr.ResampleStream(self._mixer.check_rate(sample_rate), SAMPLE_RATE, 1)
         self._head = b""  # the stream's first bytes
-        self._partial = b""  # of a frame
-        self._feeding = threading.Lock()  # apart from `_lock`, so the engine never waits for it
+        self._partial = b""  # the bytes of a frame that is not yet whole
+        self._feeding = threading.Lock()  # held while converting, which the engine never waits for
         self._lock = threading.Lock()
         self._blocks: deque[np.ndarray] = deque()
         self._n_waiting = 0  # samples
         self._has_ended = False
-        self._bell = Bell()
+        self._wakeup = Wakeup()
 
     @property
     def seconds(self) -> float:
@@ -70,9 +71,9 @@ class Inbox:
                 del self._resampler  # or soxr reports a leak at exit, if a daemon thread fed it
 
     async def take(self, limit: int) -> tuple[np.ndarray, bool]:
-        """Wait for samples, and say whether they are the last. Others come in whole chunks."""
+        """Wait for samples, and say whether they are the last. If not, they are whole chunks."""
         with self._lock:
-            arrival = self._bell.listen(is_ready=self._is_ready())
+            arrival = self._wakeup.wait(is_ready=self._is_ready())
         if not arrival.done():
             await asyncio.wrap_future(arrival)
         with self._lock:
@@ -97,7 +98,7 @@ class Inbox:
             self._n_waiting += len(samples)
             self._has_ended = last
             if self._is_ready():
-                self._bell.ring()
+                self._wakeup.notify()
 
     def _frames(self, pcm: Pcm) -> np.ndarray:
         """(frames, channels)."""

@@ -1,0 +1,1 @@
+"""What segments, words and subtitles need to know about writing. Nothing here knows of audio."""

@@ -1,0 +1,1 @@
+"""Sequential mode: openai-whisper's procedure, token for token."""

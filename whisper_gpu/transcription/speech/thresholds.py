@@ -1,0 +1,36 @@
+"""The numbers that decide what is speech and where windows are cut, besides `vad_parameters`.
+
+A level is the root mean square of the loudest 32 ms chunk in a stretch. Full scale is 1.
+"""
+
+# The detector misses much of a quiet voice, most of all over a telephone, so its input is raised.
+DETECTOR_LEVEL = 0.3  # the level to which it is raised
+DETECTOR_REACH = 1.0  # seconds on each side that set a chunk's gain, so short pauses stay quiet
+DETECTOR_MAX_GAIN = 300.0  # a factor, which keeps digital silence from being raised without end
+
+# The gate.
+HYSTERESIS = 0.15  # of probability; speech ends this far below `threshold`, as in Silero's code
+NEAR_SPEECH = 4.0  # seconds from speech in which doubtful audio is kept, since music hides phrases
+DOUBT = 0.4  # of probability; audio at most this far below `threshold` is doubtful
+LEAST_DOUBT = 0.05  # a probability; below it audio is never doubtful, however low `threshold` is
+BLIP = 0.25  # seconds; a shorter sound on its own is taken for a breath or a knock
+CLEAR_BLIP = 0.6  # of the way from `threshold` to 1; a blip that gets this far is a short word
+
+# A cut between windows is scored by the share of silence around it, from 0 to 1, which favours
+# the long pauses that end sentences. The wider span tells long pauses apart, and the narrower one
+# keeps the cut out of a short word between two pauses.
+CUT_SPANS = (1.0, 2.0)  # seconds
+CUT_LOUDNESS_COST = 0.2  # of score at average loudness, so that without a pause the quietest wins
+CUT_DISTANCE_COST = 0.02  # of score for each second from the preferred place, to keep windows full
+CUT_SPLICE_BONUS = (
+    0.5  # of score at a splice, which stands for a pause longer than any that is left
+)
+SHORTEST_WINDOW = 3.0  # seconds left after a cut, since less gives the model too little context
+
+# Levelling.
+USUAL_LEVEL = 0.25  # of speech whose peaks come near full scale
+QUIET_LEVEL = 0.125  # an excerpt below this level, 6 dB down, is raised to the usual one
+QUIET_PHRASE = 0.2  # times the loudest phrase: -14 dB, by which one voice's phrases seldom differ
+RAISED_PHRASE = 0.5  # times the loudest phrase; a quiet one is raised to this
+SHORTEST_PHRASE = 0.5  # seconds; less may be a breath or a click, and is not raised on its own
+FAINTEST_LEVEL = 1e-4  # anything fainter counts as this level, which bounds the gain

@@ -1,0 +1,1 @@
+"""One excerpt to its text. transcribe.py tells the procedure: decode, judge, retry."""

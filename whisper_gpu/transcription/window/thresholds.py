@@ -1,0 +1,28 @@
+"""The numbers that judge an attempt, besides the options' own three thresholds."""
+
+DOUBTFUL_LOGPROB = -0.25  # mean nats a token; clean speech is seldom below it
+CLEAR_SPEECH = 2.0  # seconds of detected speech, which overrule the model when it expects none
+
+# People repeat themselves too, so a loop must be both long and frequent.
+LOOP_TOKENS = 32  # tokens that the repeats fill
+LOOP_REPEATS = 4  # times that the phrase comes
+
+# Text without timestamps has skipped speech if a run of its tokens lasts much longer than slow
+# speech would. A gap of eight tokens nearly always does, and a false alarm costs one decoding.
+SLOW_SPEECH = 1.5  # times the window's mean seconds for a byte of text
+UNEXPLAINED_SPEECH = 0.8  # seconds of speech beyond that
+
+# Text with timestamps has skipped the speech that lies outside all of its segments.
+UNCOVERED_SPEECH = (
+    1.0  # seconds let pass, since timestamps are loose and a retry could repeat words
+)
+UNCOVERED_END = 0.15  # seconds let pass after the last segment, if the model said that more follows
+UNCOVERED_AUDIO = 1.0  # seconds of any audio let pass there, when `vad_filter` is off
+# The model may also stretch a segment over a sentence that it skipped.
+SLOWEST_TOKEN_RATE = 2.5  # tokens a second; read English has about four, and other languages more
+UNEXPLAINED_IN_SEGMENT = 2.0  # seconds of speech beyond what its tokens take at that rate
+
+# Retries.
+LONGEST_TAIL = 5.0  # seconds; so little is misheard in a window of its own, so it stays in this one
+SHORTEST_TO_HALVE = 4.0  # seconds; the halves of less would have too little context
+MOST_PASSES = 8  # windows over any one moment; a dense script fills the token limit in 5 s

@@ -1,0 +1,214 @@
+"""One excerpt to its text: decode it, judge the attempt, and retry what failed.
+
+The model hears better without timestamp tokens and needs fewer steps, so the first attempt asks
+for text only. It can then skip a sentence and leave no sign of it, which the alignment shows.
+Attempts with timestamps are the fallback, because they say which parts of the speech have text.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+
+from whisper_gpu.engine import Window
+from whisper_gpu.results import Segment
+
+from ..speech.excerpt import Excerpt
+from ..speech.finder import open_window
+from ..speech.packer import halves
+from ..tasks import FIRST, LATER, URGENT, together
+from ..timing.alignment import WindowAligner, time_segments
+from ..timing.segments import split_at_pauses, split_at_timestamps, text_tokens, timestamp_seconds
+from . import faults, thresholds
+from .attempts import DecodingPlan, WindowDecoder
+from .coverage import covers_speech, is_sparse, uncovered
+from .faults import Attempt, Fault
+
+
+@dataclass(frozen=True)
+class WindowContext:
+    """An excerpt's place in its recording, and the futures that pass text on to the next window."""
+
+    is_first: bool = False
+    previous_text: asyncio.Future[list[int]] | None = None
+    own_text: asyncio.Future[list[int]] = field(default_factory=asyncio.Future)
+    n_passes: int = 1  # windows that have held this audio, this one included
+
+    def pass_on(self, text: list[int]) -> None:
+        if not self.own_text.done():
+            self.own_text.set_result(text)
+
+
+@dataclass
+class ExcerptText:
+    """What came of an excerpt, on the recording's clock."""
+
+    segments: list[Segment] = field(default_factory=list)
+    lost: list[tuple[float, float]] = field(default_factory=list)  # speech that gave no text
+    cut_off: list[float] = field(default_factory=list)  # ends of text that hit the token limit
+
+    def __add__(self, other: "ExcerptText") -> "ExcerptText":
+        segments = sorted(self.segments + other.segments, key=lambda segment: segment.start)
+        return ExcerptText(segments, self.lost + other.lost, self.cut_off + other.cut_off)
+
+    def warnings(self) -> list[str]:
+        lost = "the speech from {:.1f} s to {:.1f} s gave no text"
+        cut_off = "the token limit was reached, so words before {:.1f} s may be missing"
+        return [*(lost.format(*span) for span in self.lost), *map(cut_off.format, self.cut_off)]
+
+
+async def transcribe_excerpt(
+    plan: DecodingPlan,
+    excerpt: Excerpt,
+    language: str | Callable[[Window], Awaitable[str]],
+    context: WindowContext,
+) -> ExcerptText:
+    """`language` is a code, or a function that detects it in the excerpt's own window."""
+    n_passes, prefix = context.n_passes, plan.prefix if context.is_first else []
+    can_halve = (
+        excerpt.duration >= thresholds.SHORTEST_TO_HALVE and n_passes < thresholds.MOST_PASSES
+    )
+    priority = URGENT if n_passes > 1 else LATER if context.previous_text else FIRST
+    plan.counts.windows += n_passes == 1
+
+    async with open_window(plan.engine, excerpt, plan.max_width, priority) as window:
+        code = language if isinstance(language, str) else await language(window)
+        decoder = WindowDecoder(plan, window, code, excerpt.seek, excerpt.speech_seconds())
+        aligner = decoder.aligner(excerpt.n_frames)
+
+        # 1. Decode the text alone. Most windows end here.
+        may_try = n_passes == 1 and not prefix and _alignment_can_check_text(plan)
+        if may_try and (segments := await _decode_text_only(decoder, aligner, excerpt, context)):
+            return ExcerptText(await time_segments(aligner, excerpt, segments))
+        context.pass_on([])
+
+        # 2. Decode with timestamps, and find the parts of the speech that got no text.
+        attempt = await _decode_with_fallback(decoder, prefix)
+        segments, missed = _find_missed(decoder, excerpt, attempt, can_halve)
+
+        # 3. If only the last few seconds are missing, let this window go on from its text.
+        if segments and missed and Fault.CUT_OFF not in attempt.faults:
+            tail = await _decode_tail(decoder, excerpt, prefix, segments, missed[0])
+            if tail is not None:
+                segments, missed = segments + tail, []
+        text = ExcerptText(await time_segments(aligner, excerpt, segments, missed))
+
+    # 4. Give each missed part a window of its own, or a warning if that cannot help.
+    if attempt.hypothesis.ending == "limit" and text.segments and not can_halve:
+        text.cut_off.append(text.segments[-1].end)
+    if n_passes == thresholds.MOST_PASSES or any(len(part) == len(excerpt) for part in missed):
+        lost = [part for part in missed if part.speech_seconds() >= thresholds.CLEAR_SPEECH]
+        return text + ExcerptText(lost=[(part.start, part.end) for part in lost])
+    for _ in missed:
+        plan.counts.add_retry(attempt.faults & (Fault.LOOP | Fault.CUT_OFF) or Fault.SKIPPED_SPEECH)
+    again = (
+        transcribe_excerpt(plan, p, code, WindowContext(n_passes=n_passes + 1)) for p in missed
+    )
+    return sum(await together(again), text)
+
+
+def _alignment_can_check_text(plan: DecodingPlan) -> bool:
+    config, options = plan.engine.config, plan.options
+    # A checkpoint that names no alignment heads is given all those in the upper half of its layers.
+    n_upper_heads = (config.n_text_layer - config.n_text_layer // 2) * config.n_head
+    return (
+        len(config.alignment_heads) != n_upper_heads
+        and options.task == "transcribe"  # a translation's words are not in the order of the speech
+        and options.vad_filter  # otherwise there may be words where no speech was detected
+        and not options.without_timestamps  # which asks for one segment in each window
+    )
+
+
+async def _decode_text_only(
+    decoder: WindowDecoder, aligner: WindowAligner, excerpt: Excerpt, context: WindowContext
+) -> list[Segment]:
+    """The window's segments, or none if the text has a fault or skips speech."""
+    plan, tokenizer = decoder.plan, decoder.plan.tokenizer
+    attempt = await decoder.attempt(decoder.prompt(plan.initial_prompt, timestamps=False))
+    if rejection := attempt.faults & faults.REJECTS_TEXT_ONLY:
+        plan.counts.add_retry(rejection)
+        return []
+    context.pass_on(attempt.text)
+
+    # Doubtful text is decoded again with the text of the window before as its prompt. That window
+    # opened first, so waiting for it cannot deadlock.
+    previous = None if plan.options.condition_on_previous_text is False else context.previous_text
+    if Fault.DOUBTFUL in attempt.faults and previous and (history := await previous):
+        plan.counts.add_retry(Fault.DOUBTFUL)
+        retry = await decoder.attempt(
+            decoder.prompt(plan.initial_prompt, history, timestamps=False)
+        )
+        attempt = attempt if retry.faults & faults.REJECTS_TEXT_ONLY else retry
+
+    times = (await aligner.align(attempt.text)).starts
+    if not covers_speech(tokenizer, excerpt, attempt.text, times):
+        plan.counts.add_retry(Fault.SKIPPED_SPEECH)
+        return []
+    return decoder.segments(attempt, split_at_pauses(tokenizer, excerpt, attempt.text, times))
+
+
+async def _decode_with_fallback(decoder: WindowDecoder, prefix: list[int]) -> Attempt:
+    """Try each temperature in turn. If all fail, take the likeliest attempt that is no loop."""
+    plan = decoder.plan
+    prompt = (*decoder.prompt(plan.initial_prompt), *prefix)
+    stop_loops = plan.options.compression_ratio_threshold is not None
+    rejected: list[Attempt] = []
+    for number in range(len(plan.options.temperature)):
+        if rejected:
+            plan.counts.add_retry(rejected[-1].faults & faults.REJECTS_TIMESTAMPED)
+        attempt = await decoder.attempt(prompt, number, stop_loops=stop_loops)
+        if Fault.SILENCE in attempt.faults or not attempt.faults & faults.REJECTS_TIMESTAMPED:
+            return attempt
+        rejected.append(attempt)
+    return max(rejected, key=lambda a: (Fault.LOOP not in a.faults, a.hypothesis.avg_logprob))
+
+
+def _find_missed(
+    decoder: WindowDecoder, excerpt: Excerpt, attempt: Attempt, can_halve: bool
+) -> tuple[list[Segment], list[Excerpt]]:
+    """The segments to keep from a timestamped attempt, and the parts to decode again.
+
+    An excerpt that cannot be halved has no better try left, so it keeps whatever text it has.
+    """
+    tokenizer, vad_filter = decoder.plan.tokenizer, decoder.plan.options.vad_filter
+    if Fault.SILENCE in attempt.faults:
+        return [], []
+    if can_halve and Fault.LOOP in attempt.faults:
+        return [], halves(excerpt)
+
+    tokens, is_cut_off = attempt.hypothesis.tokens, Fault.CUT_OFF in attempt.faults
+    tokens = faults.without_loop(tokens, tokenizer.eot) if is_cut_off else tokens
+    spans, rest = split_at_timestamps(tokenizer, tokens)
+    has_open_text = bool(text_tokens(tokenizer, rest))
+    if has_open_text and not (is_cut_off and can_halve):
+        spans.append((timestamp_seconds(tokenizer, rest[0]), excerpt.duration, rest))
+    segments = [segment for segment in decoder.segments(attempt, spans) if segment.text.strip()]
+    if can_halve:
+        segments = [segment for segment in segments if not is_sparse(tokenizer, excerpt, segment)]
+
+    # A last timestamp that opens a segment and has no text is the model's sign that more follows.
+    stopped_early = is_cut_off or (bool(rest) and not has_open_text)
+    missed = uncovered(excerpt, segments, stopped_early=stopped_early, vad_filter=vad_filter)
+    if can_halve and missed and len(missed[0]) == len(excerpt):
+        return [], halves(excerpt)
+    return segments, missed
+
+
+async def _decode_tail(
+    decoder: WindowDecoder, excerpt: Excerpt, prefix: list[int], known: list[Segment], tail: Excerpt
+) -> list[Segment] | None:
+    """The segments of a short missed part at the window's end. None leaves that part missed."""
+    tokenizer = decoder.plan.tokenizer
+    if tail.end != excerpt.end or tail.duration > thresholds.LONGEST_TAIL:
+        return None
+    text = text_tokens(tokenizer, [*prefix, *(t for segment in known for t in segment.tokens)])
+    if not (attempt := await decoder.continue_from(text)):
+        return None
+    decoder.plan.counts.add_retry(Fault.MISSING_TAIL)
+    if attempt.faults & faults.REJECTS_TAIL:
+        return None
+    start = excerpt.duration - tail.duration
+    [segment] = decoder.segments(attempt, [(start, excerpt.duration, attempt.text)])
+    if any(map(str.isalnum, segment.text)) and Fault.IMPROBABLE not in attempt.faults:
+        return None if is_sparse(tokenizer, excerpt, segment) else [segment]
+    # The model heard no more words, which is believed if there is little speech.
+    return [] if tail.speech_seconds() <= thresholds.UNCOVERED_SPEECH else None
