@@ -78,8 +78,8 @@ def test_shards_in_half_precision(write, tmp_path):
         open_checkpoint(tmp_path)
 
 
-@pytest.mark.parametrize(("n_shards", "is_zip"), [(1, True), (1, False), (3, True)])
-def test_pickled_weights(write, tmp_path, n_shards, is_zip):
+@pytest.mark.parametrize("n_shards", [1, 3])
+def test_pickled_weights(write, tmp_path, n_shards):
     model = write()
     (tmp_path / "model.safetensors").unlink()
     state = model.state_dict()
@@ -89,7 +89,7 @@ def test_pickled_weights(write, tmp_path, n_shards, is_zip):
     places = dict(zip(state, itertools.cycle(files)))
     for file in files:
         shard = {name: tensor for name, tensor in state.items() if places[name] == file}
-        torch.save(shard, tmp_path / file, _use_new_zipfile_serialization=is_zip)
+        torch.save(shard, tmp_path / file)
     if n_shards > 1:
         (tmp_path / "pytorch_model.bin.index.json").write_text(json.dumps({"weight_map": places}))
     assert_same_weights(open_checkpoint(tmp_path), model)

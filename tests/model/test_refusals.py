@@ -19,7 +19,6 @@ from whisper_gpu.model.checkpoints import open_checkpoint, tensor_shapes
 
 WRITERS = {
     "pt": write_pt,
-    "old pt": lambda model, path: write_pt(model, path, _use_new_zipfile_serialization=False),
     "safetensors": lambda model, path: save_file(model.state_dict(), path),
     "ggml f16": write_ggml,
     "ggml q5_1": lambda model, path: write_ggml(model, path, "q5_1"),
@@ -109,6 +108,10 @@ def write_zip(path):
         archive.writestr("whisper/config.json", "{}")
 
 
+def write_old_pickle(path):
+    torch.save({"weight": torch.zeros(2)}, path, _use_new_zipfile_serialization=False)
+
+
 def write_onnx(path):
     path.write_bytes(onnx.helper.make_model(onnx.GraphProto(name="encoder")).SerializeToString())
 
@@ -123,6 +126,7 @@ def tensors(*names):
         (lambda path: path.write_bytes(CTRANSLATE2), "CTranslate2", "such as turbo"),
         (write_gguf, "GGUF", "whisper.cpp"),
         (write_onnx, "ONNX", "transformers"),
+        (write_old_pickle, "torch 1.5", "torch.save"),
         (write_zip, "zip archive", "unpack"),
         (lambda path: path.write_text(LFS_POINTER), "Git LFS pointer", "git lfs pull"),
         (lambda path: path.write_text("<!DOCTYPE html>"), "web page", "download"),

@@ -13,10 +13,10 @@ QUANTISED = {"q4_0": 2, "q4_1": 3, "q5_0": 8, "q5_1": 9, "q8_0": 7}
 FILE_TYPES = {"f32": 0, "f16": 1, **{name: 2000 + code for name, code in QUANTISED.items()}}
 
 
-def write_pt(model, path, **options):
+def write_pt(model, path):
     """`model` is openai-whisper's. Its own files are in half precision."""
     state = {name: tensor.half().cpu() for name, tensor in model.state_dict().items()}
-    torch.save({"dims": asdict(model.dims), "model_state_dict": state}, path, **options)
+    torch.save({"dims": asdict(model.dims), "model_state_dict": state}, path)
     return path
 
 

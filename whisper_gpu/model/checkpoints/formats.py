@@ -23,10 +23,14 @@ ADAPTER = (
 _READ: dict[Format, bytes] = {
     "ggml": rb"lmgg",
     "safetensors": rb".{4}\0{4}\{",  # the header's length, then its JSON
-    "pytorch": rb"PK\x03\x04|\x80.{1,10}\x8a\x0a\x6c\xfc",  # a zip, or the pickles of torch 1.5
+    "pytorch": rb"PK\x03\x04",  # a zip
 }
 _REFUSED = {
     rb"GGUF": f"a GGUF file, which is not read: {INSTEAD}",
+    rb"\x80.{1,10}\x8a\x0a\x6c\xfc": (
+        "in the format of torch 1.5 and earlier, which is not read: "
+        "save it again with torch.save(torch.load(old_path), new_path)"
+    ),
     rb".{6}\w+Spec\0": CTRANSLATE2,
     rb"\x08[\x03-\x1f][\x12\x28\x3a\x42]": f"an ONNX export, which is not read: {INSTEAD}",
     rb"version https://git-lfs": "a Git LFS pointer, not the file itself: run git lfs pull there",

@@ -30,11 +30,8 @@ def read_pytorch(path: Path) -> Contents:
 
 def _load(path: Path) -> dict[str, Any]:
     try:
-        with path.open("rb") as file:
-            is_zip = file.read(2) == b"PK"  # only this form can be mapped instead of copied
-        if is_zip:
-            _check_archive(path)
-        saved = torch.load(path, map_location="cpu", weights_only=True, mmap=is_zip)
+        _check_archive(path)
+        saved = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
     except ModelError:
         raise
     except Exception as error:  # a damaged pickle fails in any way at all
