@@ -90,6 +90,27 @@ def tiny_model(device):
 
 
 @pytest.fixture(scope="session")
+def distilled(tiny_checkpoint, tmp_path_factory):
+    """tiny with its decoder cut to two layers, in a folder whose name tells nothing."""
+    from safetensors.torch import save_file
+
+    from whisper_gpu.model.checkpoints import tensor_shapes
+
+    folder = tmp_path_factory.mktemp("model")
+    names = tensor_shapes(replace(tiny_checkpoint.config, n_text_layer=2))
+    save_file({n: tiny_checkpoint.read(n).half() for n in names}, folder / "model.safetensors")
+    return folder
+
+
+@pytest.fixture
+def distilled_by_default(distilled, monkeypatch):
+    """As on a GPU, the default model is not the one that translates."""
+    defaults = {"transcribe": str(distilled), "translate": "tiny"}
+    choose = "whisper_gpu.api.hardware.default_model"
+    monkeypatch.setattr(choose, lambda device, task="transcribe": defaults[task])
+
+
+@pytest.fixture(scope="session")
 def vocabularies():
     """What `vocab.json` holds for each size of vocabulary, rebuilt from openai-whisper's ranks."""
     from transformers.convert_slow_tokenizer import bytes_to_unicode

@@ -57,6 +57,10 @@ def check(arguments: argparse.Namespace) -> None:
             f"--fp16 {arguments.fp16} means {meant}, which contradicts "
             f"--compute_type {arguments.compute_type}: give only one of them"
         )
+    if vars(arguments).get("task") == "translate":
+        from whisper_gpu.model.checkpoints import check_task
+
+        check_task(arguments.model, "translate")
 
 
 def model_name(arguments: argparse.Namespace, task: str = "transcribe") -> str:
@@ -79,7 +83,8 @@ def load(arguments: argparse.Namespace, console: Console, task: str = "transcrib
         torch.set_num_threads(arguments.threads)
     device = hardware.choose_device(arguments.device)
     model = load_model(
-        hardware.default_model(device, task) if arguments.model is None else arguments.model,
+        # With no name, a model that was loaded to transcribe can still be asked to translate.
+        model_name(arguments, task) if task == "translate" else arguments.model,
         device,
         arguments.model_dir,
         compute_type=arguments.compute_type or hardware.compute_type_for(arguments.fp16, device),

@@ -4,32 +4,14 @@ import json
 
 import numpy as np
 import pytest
-from safetensors.torch import save_file
 
 import whisper_gpu
 from whisper_gpu import OptionError, load_model
-from whisper_gpu.api import hardware, loading
-from whisper_gpu.model.checkpoints import check_task, official, open_checkpoint, tensor_shapes
+from whisper_gpu.api import loading
+from whisper_gpu.model.checkpoints import check_task, official, open_checkpoint
 
 SILENCE = np.zeros(1600, np.float32)
 REFUSAL = "not trained to translate: use large-v3"
-
-
-@pytest.fixture(scope="module")
-def distilled(tiny_checkpoint, tmp_path_factory):
-    """tiny with its decoder cut to two layers, in a folder whose name tells nothing."""
-    folder = tmp_path_factory.mktemp("model")
-    names = tensor_shapes(tiny_checkpoint.config)
-    kept = [n for n in names if not n.startswith(("decoder.layers.2", "decoder.layers.3"))]
-    save_file({n: tiny_checkpoint.read(n).half() for n in kept}, folder / "model.safetensors")
-    return folder
-
-
-@pytest.fixture
-def distilled_by_default(distilled, monkeypatch):
-    """As on a GPU, the default model is not the one that translates."""
-    defaults = {"transcribe": str(distilled), "translate": "tiny"}
-    monkeypatch.setattr(hardware, "default_model", lambda _, task="transcribe": defaults[task])
 
 
 def test_every_way_in_is_refused_at_once(distilled, device):

@@ -9,7 +9,7 @@ import soundfile
 from playwright.sync_api import expect, sync_playwright
 
 from tests.server.serving import PATIENCE, said, wait_until
-from whisper_gpu import AudioError
+from whisper_gpu import AudioError, load_model
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
 
@@ -87,6 +87,13 @@ def test_a_file_is_transcribed_played_and_downloaded(visit, server, clip):
     page.locator(".word").nth(2).click()
     expect(page.locator("[aria-current]")).to_have_text(words[-1]["word"].strip())  # it plays on
     assert player(page, "played.start(0)") == pytest.approx(words[2]["start"], abs=0.01)
+
+
+def test_translation_is_not_offered_with_a_model_that_cannot(visit, serve, distilled, device):
+    with load_model(distilled, device) as model:
+        page = visit(serve(model))
+        expect(page.get_by_label("Output")).to_be_disabled()
+        expect(page.locator("#task option")).to_have_text(["As spoken"])
 
 
 def test_text_and_progress_show_as_they_come_and_stay_text(visit, serve, held, clip):

@@ -70,6 +70,7 @@ def _add_routes(api: FastAPI, service: Service) -> None:
             "created": started,
             "owned_by": "whisper-gpu",
             "languages": LANGUAGES if model.is_multilingual else {"en": LANGUAGES["en"]},
+            "can_translate": model.can_translate,
             "max_upload_mb": settings.max_upload_mb,
             "max_audio_seconds": settings.max_audio_seconds,
         }

@@ -54,6 +54,7 @@ class _Session:
     async def run(self) -> dict[str, Any]:
         """Send captions until all the audio is final, and return the last message."""
         service = self._service
+        await service.prepare(self._options.get("task"))
         live = service.model.live(sample_rate=self._rate, channels=self._channels, **self._options)
         with live:
             await _send(service, self._socket, {"type": "ready"})

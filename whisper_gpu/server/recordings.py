@@ -52,6 +52,7 @@ class RecordingRoute:
                 await upload.read()
                 fields = Fields(request.query_params.multi_items() + upload.fields)
                 order = read_order(fields, self._task, settings, service.model_names)
+                await service.prepare(self._task)
                 transcript = await self._transcribe(upload, order, receive, events)
             service.audio_seconds.labels("upload").inc(transcript.duration)
             if order.stream:

@@ -43,6 +43,8 @@ class Service:
         self.model, self.settings = model, settings
         self.model_names = tuple(dict.fromkeys([model.name, ALIAS]))
         self.stopping = asyncio.Event()
+        self._is_ready_to_translate = False
+        self._preparing = asyncio.Lock()  # so that waiting requests do not each take a thread
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         self.requests = Places(
@@ -61,6 +63,14 @@ class Service:
         if model.device.type == "cuda":
             reserved = Gauge("whisper_gpu_memory_bytes", "Reserved by torch", registry=registry)
             reserved.set_function(lambda: torch.cuda.memory_reserved(model.device))
+
+    async def prepare(self, task: str | None) -> None:
+        """The first translation may have to load a model, which must not stall other requests."""
+        if task == "translate":
+            async with self._preparing:
+                if not self._is_ready_to_translate:
+                    await asyncio.to_thread(self.model.prepare, "translate")
+                    self._is_ready_to_translate = True
 
 
 class Meter:

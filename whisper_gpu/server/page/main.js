@@ -26,6 +26,8 @@ async function connect() {
   $("start").hidden = $("model").hidden = !model;
   if (!model) return $("key").focus();
   $("model").textContent = model.id;
+  $("task").disabled = !model.can_translate;
+  if (!model.can_translate) $("task").querySelector("[value=translate]")?.remove();
   const languages = Object.entries(model.languages).sort(([, a], [, b]) => a.localeCompare(b));
   $("language").append(...languages.map(([code, name]) => new Option(name, code)));
 }
