@@ -3,7 +3,6 @@ import json
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -53,15 +52,20 @@ def test_the_format_comes_from_the_ending_or_the_argument(tmp_path):
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
-    def fill_the_disk(path, data):
-        path.write_text("half")
+    def fill_the_disk(draft, path):
         raise OSError(28, "No space left on device")
 
     (tmp_path / "a.txt").write_text("old")
-    monkeypatch.setattr(Path, "write_bytes", fill_the_disk)
+    monkeypatch.setattr(os, "replace", fill_the_disk)
     with pytest.raises(OSError, match="No space"):
         transcript_of(" new").save(tmp_path / "a.txt")
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("a.txt", "old")]
+
+
+def test_a_replaced_file_keeps_its_mode(tmp_path):
+    (tmp_path / "a.txt").touch(0o600)
+    transcript_of(" a").save(tmp_path / "a.txt")
+    assert (tmp_path / "a.txt").stat().st_mode & 0o777 == 0o600
 
 
 def test_saving_follows_a_link(tmp_path):

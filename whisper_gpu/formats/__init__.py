@@ -7,12 +7,13 @@ from pathlib import Path
 
 from whisper_gpu.errors import OptionError
 from whisper_gpu.formats.cues import lay_out
+from whisper_gpu.formats.drafts import write_by_draft
 from whisper_gpu.formats.layout import Layout
 from whisper_gpu.formats.subtitles import render_srt, render_vtt
 from whisper_gpu.formats.text import channel_label, milliseconds, one_line
 from whisper_gpu.results import TranscriptData
 
-__all__ = ["FORMATS", "SUBTITLE_FORMATS", "Layout", "render", "save", "write_whole"]
+__all__ = ["FORMATS", "SUBTITLE_FORMATS", "Layout", "render", "save"]
 
 
 def _render_txt(transcript: TranscriptData) -> str:
@@ -72,20 +73,10 @@ def save(
             f"cannot save {path} as {name!r}: end the name in one of {', '.join(FORMATS)}, "
             "or give one of them as format"
         )
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_whole(path, render(transcript, [name], layout)[name])
-
-
-def write_whole(path: Path, text: str) -> None:
-    """Write UTF-8 so that the file appears complete or not at all."""
+    text = render(transcript, [name], layout)[name]
     data = text.encode(errors="backslashreplace")  # a file's name may hold lone surrogates
+    path.parent.mkdir(parents=True, exist_ok=True)
     if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
         path.write_bytes(data)
-        return
-    path = path.resolve()
-    draft = path.with_name(f".whisper-gpu-{os.urandom(6).hex()}.part")
-    try:
-        draft.write_bytes(data)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    else:
+        write_by_draft(os.path.realpath(path), data)
