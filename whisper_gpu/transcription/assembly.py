@@ -5,12 +5,12 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 
-from whisper_gpu.results import Segment, timed_words
+from whisper_gpu.results import Segment
 from whisper_gpu.transcript import Transcript
 
 from .language import Probabilities, likeliest
 from .reader import BlockReader
-from .timing.bounds import RESOLUTION, round_and_clamp
+from .timing.bounds import RESOLUTION, round_and_clamp, with_words
 
 OnSegment = Callable[[Segment], object]
 OnProgress = Callable[[float, float | None], object]  # seconds done, and seconds in all if known
@@ -42,7 +42,7 @@ class TranscriptBuilder:
         for segment in segments:
             # The model's timestamps can overlap an earlier window's, or pass the audio's end.
             earliest = self._segments[-1].end if self._segments else 0.0
-            for timed in (segment, *timed_words(segment)):
+            for timed in with_words(segment):
                 round_and_clamp(timed, earliest, self._reader.seconds_read)
             _append(self._segments, segment, self._on_segment)
 

@@ -21,7 +21,7 @@ from . import heap
 BLOCK = 64 * SAMPLE_RATE
 
 
-class BlockReader:
+class BlockReader(AsyncIterator[np.ndarray]):
     """Yields blocks of BLOCK samples and then one shorter block, which may be empty.
 
     A thread reads the next block while the caller works on this one.
@@ -71,9 +71,6 @@ class BlockReader:
             with contextlib.suppress(RuntimeError):  # no thread starts while the program exits
                 asyncio.get_running_loop().run_in_executor(None, self._close)
 
-    def __aiter__(self) -> AsyncIterator[np.ndarray]:
-        return self
-
     async def __anext__(self) -> np.ndarray:
         if self._finished:
             raise StopAsyncIteration
@@ -89,6 +86,7 @@ class BlockReader:
         return asyncio.get_running_loop().run_in_executor(None, self._read)
 
     def _read(self) -> np.ndarray:
+        """This method and those below run in threads of the loop's pool."""
         with self._reading:
             if self._cancelled.is_set():
                 return np.empty(0, np.float32)

@@ -74,7 +74,8 @@ class Captioner:
             samples, last = await inbox.take(N_SAMPLES)
             # All streams step at multiples of the interval, so that their windows share a batch.
             next_step = (clock() // interval + 1) * interval
-            is_behind = not last and len(samples) == _WINDOW * CHUNK and inbox.seconds > 1
+            is_full = len(samples) == _WINDOW * CHUNK
+            is_behind = not last and is_full and inbox.seconds > thresholds.BACKLOG
             if update := await self.step(samples, last=last, is_behind=is_behind):
                 on_update(update)
             if not (last or is_behind):

@@ -9,6 +9,7 @@ UNDECIDED = 0.3  # seconds of the newest audio that are kept, since they may tur
 # When the pending audio is instead transcribed afresh, as a recording would be.
 PATIENCE = 4.0  # seconds of speech whose decodings were rejected; more audio often cures less
 MOST_PENDING = 12.0  # seconds; any more would not fit a window together with the context
+BACKLOG = 1.0  # seconds that wait behind a full window; provisional text would then be stale
 HELD_BACK = 0.5  # seconds of the newest audio that wait even then, since they may hold half a word
 
 # The committed speech that stays in the buffer as context.

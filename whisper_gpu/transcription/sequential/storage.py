@@ -8,7 +8,6 @@ import asyncio
 import functools
 import tempfile
 from collections.abc import AsyncIterator
-from typing import Self
 
 import numpy as np
 from torch import Tensor
@@ -25,23 +24,17 @@ _IN_MEMORY = 8 * 2**20  # bytes; a recording of up to 2 minutes never reaches th
 _SAMPLE_BYTES = 4
 
 
-class StoredAudio:
+class StoredAudio(AsyncIterator[np.ndarray]):
     """Iterate over its blocks to fill it, and call `find_maximum`. Then any window can be read."""
 
     def __init__(self, engine: Engine, reader: BlockReader) -> None:
         self._engine, self._reader = engine, reader
+        self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
         self._n_samples = 0
         self._maximum = LOG10_FLOOR
 
-    def __enter__(self) -> Self:
-        self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY)
-        return self
-
-    def __exit__(self, *error: object) -> None:
+    def close(self) -> None:
         self._file.close()
-
-    def __aiter__(self) -> AsyncIterator[np.ndarray]:
-        return self
 
     async def __anext__(self) -> np.ndarray:
         block = await anext(self._reader)

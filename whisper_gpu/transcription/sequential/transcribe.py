@@ -4,6 +4,7 @@ Positions in the recording are mel frames, and times are seconds.
 """
 
 import functools
+from contextlib import closing
 from dataclasses import dataclass
 
 from whisper_gpu.audio import FRAMES_PER_SECOND, N_FRAMES
@@ -71,7 +72,7 @@ async def transcribe_sequentially(
         builder.add(segments)
         return step.next_seek
 
-    with StoredAudio(engine, reader) as audio:
+    with closing(StoredAudio(engine, reader)) as audio:
         clips = await _read_clips(plan, audio, builder)
         await audio.find_maximum()
         for seek, end in clips:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncIterable, AsyncIterator
+from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager
 
 import numpy as np
@@ -19,11 +19,11 @@ from .excerpt import Excerpt
 from .packer import Packer
 
 
-class SpeechFinder:
+class SpeechFinder(AsyncIterator[Excerpt]):
     """Yields excerpts, and reads no more blocks than those asked for need."""
 
-    def __init__(self, engine: Engine, blocks: AsyncIterable[np.ndarray], options: Options) -> None:
-        self._blocks = aiter(blocks)
+    def __init__(self, engine: Engine, blocks: AsyncIterator[np.ndarray], options: Options) -> None:
+        self._blocks = blocks
         self._detector, self._packer = VoiceDetector(engine), Packer(options)
         self._ready: deque[Excerpt] = deque()
 
@@ -36,9 +36,6 @@ class SpeechFinder:
             else:  # this copies megabytes, which would keep the engine's thread from the device
                 self._ready += await asyncio.to_thread(self._packer.add, block, voice, last=False)
         return list(self._ready)[:count]
-
-    def __aiter__(self) -> AsyncIterator[Excerpt]:
-        return self
 
     async def __anext__(self) -> Excerpt:
         if not await self.peek(1):

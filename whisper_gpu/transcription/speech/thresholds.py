@@ -22,9 +22,7 @@ CLEAR_BLIP = 0.6  # of the way from `threshold` to 1; a blip that gets this far 
 CUT_SPANS = (1.0, 2.0)  # seconds
 CUT_LOUDNESS_COST = 0.2  # of score at average loudness, so that without a pause the quietest wins
 CUT_DISTANCE_COST = 0.02  # of score for each second from the preferred place, to keep windows full
-CUT_SPLICE_BONUS = (
-    0.5  # of score at a splice, which stands for a pause longer than any that is left
-)
+CUT_SPLICE_BONUS = 0.5  # of score at a splice, where a long pause was taken out
 SHORTEST_WINDOW = 3.0  # seconds left after a cut, since less gives the model too little context
 
 # Levelling.

@@ -2,9 +2,13 @@
 
 from collections.abc import Iterable
 
-from whisper_gpu.results import Segment, Word
+from whisper_gpu.results import Segment, Word, timed_words
 
 RESOLUTION = 0.01  # seconds, to which a result's times are rounded
+
+
+def with_words(segment: Segment) -> list[Segment | Word]:
+    return [segment, *timed_words(segment)]
 
 
 def clamp(timed: Segment | Word, earliest: float, latest: float) -> None:

@@ -4,12 +4,12 @@ import dataclasses
 from bisect import bisect_right
 from itertools import pairwise
 
-from whisper_gpu.results import Segment, timed_words
+from whisper_gpu.results import Segment
 from whisper_gpu.tokenizer import Tokenizer
 
 from ..speech.excerpt import CHUNK_SECONDS, Excerpt
 from . import thresholds
-from .bounds import clamp
+from .bounds import clamp, with_words
 from .segments import break_costs, text_tokens
 
 
@@ -65,6 +65,6 @@ def move_to_recording(excerpt: Excerpt, segments: list[Segment]) -> None:
     for segment in segments:
         index = bisect_right(splices, excerpt.middle_of_speech(segment.start, segment.end))
         start, end, offset = pieces[index].start, pieces[index].end, [0.0, *splices][index]
-        for timed in (segment, *timed_words(segment)):
+        for timed in with_words(segment):
             timed.start, timed.end = start + (timed.start - offset), start + (timed.end - offset)
             clamp(timed, start, end)

@@ -15,7 +15,8 @@ from whisper_gpu.tokenizer import Tokenizer
 
 from ..timing.alignment import WindowAligner
 from ..timing.segments import TIMESTAMP_SECONDS, Span
-from .faults import Attempt, Counts, is_looping, judge
+from .counts import Counts
+from .faults import Attempt, is_looping, judge
 
 _LONGEST_START = 4  # tokens: start-of-transcript, language, task and no-timestamps
 
@@ -53,11 +54,8 @@ class WindowDecoder:
         self, carried: Sequence[int], history: Sequence[int] = (), *, timestamps: bool = True
     ) -> tuple[int, ...]:
         """The hotwords, then as much of the end of `carried`, and then of `history`, as fits."""
-        tokenizer, options, earlier = (
-            self.plan.tokenizer,
-            self.plan.options,
-            list(self.plan.hotwords),
-        )
+        tokenizer, options = self.plan.tokenizer, self.plan.options
+        earlier = list(self.plan.hotwords)
         for tokens in (carried, history):
             room = self.plan.half_context - 1 - len(earlier)
             earlier += tokens[max(len(tokens) - room, 0) :]

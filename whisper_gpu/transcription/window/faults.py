@@ -1,11 +1,9 @@
 """Whether an attempt is acceptable: what can be wrong with it, and what each use tolerates."""
 
 import enum
-import logging
 import zlib
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from whisper_gpu.options import Options
 from whisper_gpu.search.request import Hypothesis
@@ -111,22 +109,3 @@ def _loop_period(text: Sequence[int]) -> int | None:
             if tail[period:] == tail[:-period]:
                 return period
     return None
-
-
-@dataclass
-class Counts:
-    """What happened to a recording. Each decoding is the first of a window, or else a retry."""
-
-    windows: int = 0  # as first cut; a part that is retried in a window of its own adds none
-    decodings: int = 0
-    retries: Counter[str] = field(default_factory=Counter)  # by cause
-
-    def add_retry(self, faults: Fault) -> None:
-        self.retries[str(next(iter(faults)).name).lower().replace("_", " ")] += 1
-
-    def log(self, name: str) -> None:
-        """At debug level. A handler finds this object in the record's `counts`."""
-        figures = {"windows": self.windows, "decodings": self.decodings}
-        figures |= {f"retries ({cause})": n for cause, n in self.retries.most_common()}
-        summary = ", ".join(f"{label} {n}" for label, n in figures.items())
-        logging.getLogger("whisper_gpu").debug("%s: %s", name, summary, extra={"counts": self})

@@ -13,9 +13,7 @@ SLOW_SPEECH = 1.5  # times the window's mean seconds for a byte of text
 UNEXPLAINED_SPEECH = 0.8  # seconds of speech beyond that
 
 # Text with timestamps has skipped the speech that lies outside all of its segments.
-UNCOVERED_SPEECH = (
-    1.0  # seconds let pass, since timestamps are loose and a retry could repeat words
-)
+UNCOVERED_SPEECH = 1.0  # seconds let pass, since timestamps are loose and a retry may double words
 UNCOVERED_END = 0.15  # seconds let pass after the last segment, if the model said that more follows
 UNCOVERED_AUDIO = 1.0  # seconds of any audio let pass there, when `vad_filter` is off
 # The model may also stretch a segment over a sentence that it skipped.

@@ -33,6 +33,10 @@ class WindowContext:
     own_text: asyncio.Future[list[int]] = field(default_factory=asyncio.Future)
     n_passes: int = 1  # windows that have held this audio, this one included
 
+    @property
+    def priority(self) -> int:
+        return URGENT if self.n_passes > 1 else LATER if self.previous_text else FIRST
+
     def pass_on(self, text: list[int]) -> None:
         if not self.own_text.done():
             self.own_text.set_result(text)
@@ -63,14 +67,13 @@ async def transcribe_excerpt(
     context: WindowContext,
 ) -> ExcerptText:
     """`language` is a code, or a function that detects it in the excerpt's own window."""
-    n_passes, prefix = context.n_passes, plan.prefix if context.is_first else []
-    can_halve = (
-        excerpt.duration >= thresholds.SHORTEST_TO_HALVE and n_passes < thresholds.MOST_PASSES
-    )
-    priority = URGENT if n_passes > 1 else LATER if context.previous_text else FIRST
-    plan.counts.windows += n_passes == 1
+    prefix, n_passes = plan.prefix if context.is_first else [], context.n_passes
+    may_retry = n_passes < thresholds.MOST_PASSES
+    can_halve = may_retry and excerpt.duration >= thresholds.SHORTEST_TO_HALVE
+    if n_passes == 1:
+        plan.counts.windows += 1
 
-    async with open_window(plan.engine, excerpt, plan.max_width, priority) as window:
+    async with open_window(plan.engine, excerpt, plan.max_width, context.priority) as window:
         code = language if isinstance(language, str) else await language(window)
         decoder = WindowDecoder(plan, window, code, excerpt.seek, excerpt.speech_seconds())
         aligner = decoder.aligner(excerpt.n_frames)
@@ -95,15 +98,14 @@ async def transcribe_excerpt(
     # 4. Give each missed part a window of its own, or a warning if that cannot help.
     if attempt.hypothesis.ending == "limit" and text.segments and not can_halve:
         text.cut_off.append(text.segments[-1].end)
-    if n_passes == thresholds.MOST_PASSES or any(len(part) == len(excerpt) for part in missed):
+    if not may_retry or any(len(part) == len(excerpt) for part in missed):
         lost = [part for part in missed if part.speech_seconds() >= thresholds.CLEAR_SPEECH]
         return text + ExcerptText(lost=[(part.start, part.end) for part in lost])
-    for _ in missed:
+    retries = []
+    for part in missed:
         plan.counts.add_retry(attempt.faults & (Fault.LOOP | Fault.CUT_OFF) or Fault.SKIPPED_SPEECH)
-    again = (
-        transcribe_excerpt(plan, p, code, WindowContext(n_passes=n_passes + 1)) for p in missed
-    )
-    return sum(await together(again), text)
+        retries.append(transcribe_excerpt(plan, part, code, WindowContext(n_passes=n_passes + 1)))
+    return sum(await together(retries), text)
 
 
 def _alignment_can_check_text(plan: DecodingPlan) -> bool:
@@ -134,9 +136,8 @@ async def _decode_text_only(
     previous = None if plan.options.condition_on_previous_text is False else context.previous_text
     if Fault.DOUBTFUL in attempt.faults and previous and (history := await previous):
         plan.counts.add_retry(Fault.DOUBTFUL)
-        retry = await decoder.attempt(
-            decoder.prompt(plan.initial_prompt, history, timestamps=False)
-        )
+        prompt = decoder.prompt(plan.initial_prompt, history, timestamps=False)
+        retry = await decoder.attempt(prompt)
         attempt = attempt if retry.faults & faults.REJECTS_TEXT_ONLY else retry
 
     times = (await aligner.align(attempt.text)).starts
