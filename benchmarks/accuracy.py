@@ -4,14 +4,19 @@ What a folder holds decides what is measured:
   refs.tsv (file, language, text), one language   word error rate, with the language given
   refs.tsv, several languages                     detection, and character error rate
   words.tsv (file, start, end, word)              the error of word boundaries
+
+Under each row of ours stand its windows, its decodings and the causes of its retries.
 """
 
 import argparse
+import contextlib
 import csv
 import functools
 import itertools
 import json
+import logging
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -93,6 +98,27 @@ class Systems:
         return build_model(open_checkpoint(self._name), self.model.device)
 
 
+@contextlib.contextmanager
+def counting() -> Iterator[Counter[str]]:
+    """The sum of the counts that each recording logs when it ends."""
+    totals: Counter[str] = Counter()
+
+    def add(record: logging.LogRecord) -> bool:
+        if counts := getattr(record, "counts", None):
+            totals.update(counts.figures())
+        return record.levelno > logging.DEBUG
+
+    logger = logging.getLogger("whisper_gpu")
+    level = logger.level
+    logger.setLevel(logging.DEBUG)
+    logger.addFilter(add)
+    try:
+        yield totals
+    finally:
+        logger.removeFilter(add)
+        logger.setLevel(level)
+
+
 def measure(systems: Systems, folder: Path, args: argparse.Namespace) -> Iterator[dict[str, Any]]:
     corpus = read_corpus(folder)
     with ThreadPoolExecutor() as pool:
@@ -102,7 +128,8 @@ def measure(systems: Systems, folder: Path, args: argparse.Namespace) -> Iterato
             for beam_size, system in itertools.product(args.beams, args.modes):
                 options = {**corpus.options, "beam_size": beam_size}
                 started = time.perf_counter()
-                runs = [systems.transcribe(system, recordings, options) for recordings in versions]
+                with counting() as counts:
+                    runs = [systems.transcribe(system, version, options) for version in versions]
                 each = [corpus.score(results) for results in runs]
                 yield {
                     "folder": folder.name,
@@ -111,6 +138,7 @@ def measure(systems: Systems, folder: Path, args: argparse.Namespace) -> Iterato
                     "beam_size": beam_size,
                     "seconds": round(time.perf_counter() - started, 1),
                     "scores": {key: round(fmean(s[key] for s in each), 2) for key in each[0]},
+                    "counts": dict(counts),  # summed over the placements
                     "placements": each,
                     "texts": {f: r["text"] for f, r in zip(corpus.files, runs[0], strict=True)},
                 }
@@ -150,6 +178,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
                 label = "{folder:10} {condition:10} {mode:15} beam {beam_size}".format(**run)
                 figures = "  ".join(f"{name} {value}" for name, value in run["scores"].items())
                 print(f"{label}  {figures}  ({run['seconds']} s)", flush=True)
+                if counts := "  ".join(f"{name} {n}" for name, n in run["counts"].items()):
+                    print(f"    {counts}", flush=True)
                 report["runs"].append(run)
                 if args.json:  # after each run, so that an interrupted one leaves its figures
                     args.json.write_text(json.dumps(report, ensure_ascii=False, indent=1), "utf-8")

@@ -46,7 +46,7 @@ def test_the_telephone_passes_only_its_band():
     assert power[300:3400].sum() > 0.99 * power.sum()
 
 
-def test_the_command_scores_a_folder(samples, tmp_path):
+def test_the_command_scores_a_folder(samples, tmp_path, capsys):
     sample = samples[1]
     shutil.copy(sample.path, tmp_path / "a.wav")
     (tmp_path / "refs.tsv").write_text(f"file\tlanguage\ttext\na.wav\ten\t{sample.text}\n")
@@ -56,3 +56,5 @@ def test_the_command_scores_a_folder(samples, tmp_path):
     ours, peer = json.loads(report.read_text())["runs"]
     assert ours["texts"]["a.wav"].endswith("young man.")
     assert (ours["texts"], ours["scores"]) == (peer["texts"], peer["scores"])
+    assert (ours["counts"], peer["counts"]) == ({"windows": 1, "decodings": 1}, {})
+    assert "windows 1  decodings 1" in capsys.readouterr().out
