@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from whisper_gpu.formats.text import UNSPACED
+from whisper_gpu.text.scripts import UNSPACED
 
 _CHARACTER = UNSPACED.pattern
 _TERM = re.compile(rf"(?=.)\s*[^\w\s]*(?:{_CHARACTER}|(?:(?!{_CHARACTER})\w)*)[^\w\s]*", re.DOTALL)

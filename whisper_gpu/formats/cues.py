@@ -15,6 +15,7 @@ from whisper_gpu.formats.layout import Layout
 from whisper_gpu.formats.text import channel_label, milliseconds
 from whisper_gpu.formats.units import Unit, split_units
 from whisper_gpu.results import Segment, TranscriptData, known_duration
+from whisper_gpu.text.sentences import CLAUSE_MARKS, CLOSING_QUOTES, SENTENCE_MARKS, TITLE
 
 SILENCE = 1000  # milliseconds; a cue never spans a pause this long
 _CLEAR_PAUSE = 400  # a pause this long is as good a break as a comma
@@ -38,13 +39,10 @@ _BAD_WRAP = 0.7  # times how much worse than a break between phrases its last li
 _LINE = 1000.0  # the fewest lines always win
 _LONG_LINE = 20.0  # times the square of the share of its width that it fills
 
-_SENTENCE_MARKS = tuple(".!?…。\uff01\uff1f؟।॥။។")
-_CLAUSE_MARKS = tuple(",;:—\u2013、\uff0c\uff1b\uff1a،؛၊")
-_QUOTES = "\"'”\u2019» )]」』\uff09"
 # English words that should not end a line, and those that start one well.
 _CLINGING_WORD = re.compile(
     r"an?|the|of|to|in|on|at|by|for|with|from|and|or|but|my|your|his|its|our|their|i"
-    r"|(mrs?|ms|dr|st|prof)\.?",
+    f"|{TITLE.pattern}",
     re.IGNORECASE,
 )
 _PHRASE_OPENER = re.compile(
@@ -106,12 +104,12 @@ def _lay_out_track(segments: list[Segment], end: int, layout: Layout, label: str
 
 
 def _break_cost(unit: Unit, following: Unit) -> float:
-    text = unit.text.rstrip(_QUOTES)
+    text = unit.text.rstrip(CLOSING_QUOTES)
     if _CLINGING_WORD.fullmatch(text):
         cost = _AFTER_CLINGING_WORD
-    elif text.endswith(_SENTENCE_MARKS) and not following.text[0].islower():
+    elif text.endswith(SENTENCE_MARKS) and not following.text[0].islower():
         return _AFTER_SENTENCE
-    elif text.endswith(_SENTENCE_MARKS + _CLAUSE_MARKS):
+    elif text.endswith(SENTENCE_MARKS + CLAUSE_MARKS):
         cost = _AFTER_CLAUSE
     elif unit.ends_segment or _PHRASE_OPENER.fullmatch(following.text):
         cost = _BETWEEN_PHRASES

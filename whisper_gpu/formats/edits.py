@@ -13,9 +13,10 @@ from typing import NamedTuple
 
 from whisper_gpu.formats.comparing import changes, terms
 from whisper_gpu.formats.reading import joined_text
-from whisper_gpu.formats.text import UNSPACED, clock, letters, milliseconds, one_line
+from whisper_gpu.formats.text import clock, letters, milliseconds, one_line
 from whisper_gpu.formats.timing import is_retimed
 from whisper_gpu.results import Segment, TranscriptData
+from whisper_gpu.text.scripts import UNSPACED
 
 _MOST_QUOTED = 3  # differences in one message
 

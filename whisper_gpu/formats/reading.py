@@ -14,9 +14,10 @@ import msgspec
 
 from whisper_gpu.errors import TranscriptError
 from whisper_gpu.formats import schemas
-from whisper_gpu.formats.text import UNSPACED, clock, letters, milliseconds
+from whisper_gpu.formats.text import clock, letters, milliseconds
 from whisper_gpu.formats.timing import LETTERS_A_SECOND, share_out, stretched
 from whisper_gpu.results import SCHEMA_VERSION, Segment, TranscriptData, Word
+from whisper_gpu.text.scripts import UNSPACED
 
 T = TypeVar("T")
 Data = TypeVar("Data", bound=TranscriptData)

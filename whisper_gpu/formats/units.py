@@ -3,23 +3,14 @@
 The text always comes from the segments, so no word can be lost. Their words supply only times.
 """
 
-import unicodedata
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 
-from whisper_gpu.formats.text import UNSPACED, milliseconds, one_line, width
+from whisper_gpu.formats.text import milliseconds, one_line, width
 from whisper_gpu.formats.timing import LetterClock, fitted_words
 from whisper_gpu.results import Segment, timed_words
+from whisper_gpu.text.scripts import UNSPACED, unbreakable_pieces
 
 _SHORTEST_UNIT = 10  # milliseconds; so that no cue is empty, whichever units it gets
-
-# Beyond marks and closing punctuation: small kana, length and repeat signs, trailing vowels.
-_NEVER_FIRST = frozenset("ぁぃぅぇぉっゃゅょゎァィゥェォッャュョヮーゝゞヽヾ々ะาำๆະາຳ")
-# Beyond opening punctuation: vowels written before their consonant, and consonant stackers.
-_NEVER_LAST = frozenset("เแโใไເແໂໃໄ\u1039\u17d2")
-_CLOSING = frozenset("!?:;»%.,…")  # French sets some of these off with a space
-_OPENING = frozenset("«¿¡-")
 
 
 @dataclass(slots=True)
@@ -58,45 +49,11 @@ def _segment_units(segment: Segment) -> list[Unit]:
         return []
     clock = LetterClock(fitted_words(segment))
     units, stop = [], 0
-    for piece, spaced in _pieces(text):
+    for piece, spaced in unbreakable_pieces(text):
         first, stop = stop, stop + len(piece) - piece.count(" ")
         start, end = map(milliseconds, clock.span(first, stop))
         units.append(Unit(piece, width(piece), spaced, start, end))
     return units
-
-
-def _pieces(text: str) -> Iterator[tuple[str, bool]]:
-    """Each unit's text, and whether a space comes before it."""
-    for word in _spaced_words(text):
-        if not UNSPACED.search(word):
-            yield word, True
-            continue
-        cuts = [i for i in range(1, len(word)) if _may_cut(word[i - 1], word[i])]
-        for first, stop in pairwise([0, *cuts, len(word)]):
-            yield word[first:stop], first == 0
-
-
-def _spaced_words(text: str) -> list[str]:
-    """Split at spaces, but keep a mark that stands alone with the word that it belongs to."""
-    words: list[str] = []
-    for word in text.split(" "):
-        belongs = words and (word in _CLOSING or words[-1] in _OPENING)
-        if belongs and not UNSPACED.search(words[-1] + word):
-            words[-1] += " " + word
-        else:
-            words.append(word)
-    return words
-
-
-def _may_cut(before: str, after: str) -> bool:
-    kind_before, kind_after = unicodedata.category(before), unicodedata.category(after)
-    return bool(
-        UNSPACED.search(before + after)
-        and before not in _NEVER_LAST
-        and after not in _NEVER_FIRST
-        and kind_before not in ("Ps", "Pi", "Cf")
-        and kind_after not in ("Pe", "Pf", "Po", "Mn", "Mc", "Me", "Cf")
-    )
 
 
 def _put_in_order(units: list[Unit], end: int) -> None:
