@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from whisper_gpu.text.scripts import UNSPACED
 
 _CHARACTER = UNSPACED.pattern
-_TERM = re.compile(rf"(?=.)\s*[^\w\s]*(?:{_CHARACTER}|(?:(?!{_CHARACTER})\w)*)[^\w\s]*", re.DOTALL)
+# Left for `re` to compile on first use, which spares the start of every command.
+_TERM = rf"(?s)(?=.)\s*[^\w\s]*(?:{_CHARACTER}|(?:(?!{_CHARACTER})\w)*)[^\w\s]*"
 
 
 def terms(text: str) -> list[str]:
     """Runs of letters, or single ones in a script without spaces, with the marks around them."""
-    return _TERM.findall(text)
+    return re.findall(_TERM, text)
 
 
 def changes(old: Sequence[str], new: Sequence[str]) -> list[tuple[slice, slice]]:
