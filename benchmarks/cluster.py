@@ -25,6 +25,7 @@ from pyarrow import fs
 
 from benchmarks import offline, seaweed
 from whisper_gpu.files import is_recording
+from whisper_gpu.files.records import RECORDS
 
 _SAMPLES = Path(__file__).parent.parent / "samples"
 _BAD_EVERY = 20  # files
@@ -116,7 +117,7 @@ class Scenarios:
             ]
             status = self._start("cluster", "s3://bucket/audio", *flags, *self._exact()).wait()
             for shelf in self._archive.iterdir():
-                (self._output / shelf.name).mkdir(parents=True)
+                (self._output / shelf.name / RECORDS).mkdir(parents=True)
             fs.copy_files("bucket/text", str(self._output), source_filesystem=client)
         return {"status": status, "results": read_results(self._output)}
 

@@ -18,6 +18,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
+from whisper_gpu.files import DISK, Folder, records
 from whisper_gpu.formats import FORMATS
 from whisper_gpu_cli.console import INTERRUPTED
 
@@ -49,7 +50,8 @@ def make_folder(folder: Path, recordings: int) -> None:
 
 
 def read_files(folder: Path) -> Files:
-    paths = (path for path in folder.rglob("*") if path.is_file())
+    """All but the records."""
+    paths = (p for p in folder.rglob("*") if p.is_file() and p.suffix != records.ENDING)
     return {str(path.relative_to(folder)): path.read_bytes() for path in paths}
 
 
@@ -79,9 +81,7 @@ class Experiment:
         standing = [name for name in left if name in self.expected]
         faults = [f"{name} is wrong after the kill" for name in standing if self._bad(name, left)]
         finished = {
-            name: (out / name).stat().st_mtime_ns
-            for name in standing
-            if all(f"{name.rpartition('.')[0]}.{ending}" in left for ending in FORMATS)
+            name: (out / name).stat().st_mtime_ns for name in standing if _is_finished(out / name)
         }
 
         if (status := self._start(out, "--skip_existing").wait()) != self._status:
@@ -130,6 +130,10 @@ class Experiment:
             command += [f"--{name}", getattr(self._arguments, name)]
         with out.with_suffix(".log").open("ab") as log:
             return subprocess.Popen(list(map(str, command)), stdout=log, stderr=log)
+
+
+def _is_finished(path: Path) -> bool:
+    return Folder(DISK, str(path.parent)).origin(path.name) is not None
 
 
 def _parses(data: bytes) -> bool:

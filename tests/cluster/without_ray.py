@@ -49,7 +49,7 @@ class StandIn:
 
     def _read(self, audio):
         with ExitStack() as resources:
-            return as_file(audio, resources).open().read().decode()
+            return as_file(audio, resources)[0].open().read().decode()
 
 
 def install(monkeypatch):
