@@ -56,19 +56,23 @@ class NamePattern:
         parts = self._around_language(source, stem)
         return [code.join(parts) for code in self.languages]
 
+    @functools.cached_property
+    def _template(self) -> str:
+        """The text for `str.format`, with what is the same for every input filled in."""
+        model = os.path.basename(os.path.normpath(self.model)).replace("{", "{{").replace("}", "}}")
+        fixed = {"language": "\0", "task": self.options.task, "model": model}
+        return _FIELD.sub(lambda field: fixed.get(field[1], field[0]), self.text)
+
     def _around_language(self, source: str, stem: str) -> list[str]:
-        values = {
-            "stem": stem,
-            "ext": os.path.splitext(source)[1][1:],
-            "language": "\0",
-            "task": self.options.task,
-            "model": os.path.basename(os.path.normpath(self.model)),
-        }
-        return _FIELD.sub(lambda field: values[field[1]], self.text).split("\0")
+        ending = os.path.splitext(source)[1][1:] if "{ext}" in self.text else ""
+        return self._template.format(stem=stem, ext=ending).split("\0")
 
 
 def own_stem(source: str) -> str:
-    return "stdin" if source == STDIN else PurePath(source).stem
+    """As `Path.stem`, which is slow for a large archive."""
+    name = "stdin" if source == STDIN else os.path.basename(source)
+    start, _, ending = name.rpartition(".")
+    return start if start and ending else name
 
 
 def file_name(name: str, ending: str, place: int = 0) -> str:
@@ -94,7 +98,8 @@ def output_stems(
     """
     pattern, subfolders = pattern or NamePattern(), subfolders or {}
     place = functools.cache(os.path.realpath)
-    homes = {file: place(os.path.join(folder, subfolders.get(file, ""))) for file in inputs}
+    home = functools.cache(lambda subfolder: place(os.path.join(folder, subfolder)))
+    homes = {file: home(subfolders.get(file, "")) for file in inputs}
     taken: dict[str, set[str]] = {}  # by folder, the names whose outputs would replace an input
     for path in _with_link_targets([*inputs, *also_read]):
         name, _, ending = _folded(os.path.basename(path)).rpartition(".")
@@ -116,7 +121,7 @@ def output_stems(
         for file in clashing:
             stem = _candidate_stem(file, numbers[file], attempts[file])
             stems[file] = _fitted(stem, file, pattern, longest_ending)
-            claims[file] = _folded(os.path.join(homes[file], pattern.name(file, stems[file], None)))
+            claims[file] = _folded(f"{homes[file]}/{pattern.name(file, stems[file], None)}")
             attempts[file] += 1
         uses = Counter(claims.values())
         replacing = set(filter(would_replace_input, clashing))
@@ -153,7 +158,7 @@ def _fitted(stem: str, file: str, pattern: NamePattern, ending: str) -> str:
         return len(os.fsencode(pattern.name(file, stem, None) + ending)) <= _MAX_NAME_BYTES
 
     # An input with a longer name lies on a file system that counts characters, not bytes.
-    if len(os.fsencode(os.path.basename(file))) > _MAX_NAME_BYTES:
+    if fits(stem) or len(os.fsencode(os.path.basename(file))) > _MAX_NAME_BYTES:
         return stem
     return _shortened(stem, fits)
 

@@ -18,11 +18,12 @@ from whisper_gpu.files.origins import Origin, Recipe, Source, digest_of
 from whisper_gpu.files.records import Record
 from whisper_gpu.formats import SUBTITLE_FORMATS
 
-_WORTH_RESTAMPING = 1 << 18  # bytes; a smaller recording is read faster than a record is written
+_WORTH_RESTAMPING = 1 << 16  # bytes; a smaller recording is read faster than a record is written
 # These keys come last in a transcript's JSON, which spares reading a long one.
 _TAIL_BYTES = 1 << 14
 _MODEL_AND_WARNINGS = re.compile(rb'"model":\s*("(?:[^"\\]|\\.)*"),\s*"warnings":\s*\[\s*(.)')
 
+_Origins = tuple[Origin, ...]  # several recordings can give the same text, such as none
 _Index = dict[tuple[str, int | None], dict[str, list[Origin]]]  # by ending and size, then by digest
 
 
@@ -63,24 +64,25 @@ class Survey:
             is_unrecorded = all(entry.is_finished and not entry.origin for entry in record)
             return Done.BY_DATE if is_unrecorded and self._looks_done(name, source) else Done.NO
 
-        for ending, possible in origins.items():
-            if not any(self._fits(origin, ending, source) for origin in possible):
+        # Files that were written together have one origin, which is then checked once.
+        for possible, is_subtitles in {(o, e in SUBTITLE_FORMATS) for e, o in origins.items()}:
+            if not any(self._fits(origin, is_subtitles, source) for origin in possible):
                 return Done.NO
         if record and source.size >= _WORTH_RESTAMPING and source.stamp and source.known_digest:
             self._folder.restamp(name, source)
         return Done.BY_RECORD
 
-    def _fits(self, origin: Origin, ending: str, source: Source) -> bool:
-        return self._recipe.would_give(origin, ending in SUBTITLE_FORMATS) and source.gave(origin)
+    def _fits(self, origin: Origin, is_subtitles: bool, source: Source) -> bool:
+        return self._recipe.would_give(origin, is_subtitles) and source.gave(origin)
 
-    def _origins(self, name: str, ending: str, record: Record) -> list[Origin]:
-        """Where a file came from. Several recordings can give the same text, such as none."""
+    def _origins(self, name: str, ending: str, record: Record) -> _Origins:
+        """Where a file came from."""
         entry = records.newest(record, ending)
         if entry is None:
             return self._origins_by_content(self._folder.file(name, ending), ending)
         if not entry.is_finished:
-            return []
-        file, recorded = entry.files[ending], [entry.origin] if entry.origin else []
+            return ()
+        file, recorded = entry.files[ending], (entry.origin,) if entry.origin else ()
         status = self._store.status(path := self._folder.file(name, ending, file.place))
         if status is None or status.size is None:  # a spare file may have taken the usual name
             return self._origins_by_content(self._folder.file(name, ending), ending)
@@ -88,13 +90,13 @@ class Survey:
             return recorded
         return self._origins_by_content(path, ending) or recorded  # renamed, or else corrected
 
-    def _origins_by_content(self, path: str, ending: str) -> list[Origin]:
+    def _origins_by_content(self, path: str, ending: str) -> _Origins:
         """For a file that was written here under another name."""
         status = self._store.status(path) if self._recorded else None
         if status and (digests := self._index().get((ending, status.size))):
             with suppress(OSError):
-                return digests.get(digest_of(self._store, path), [])
-        return []
+                return tuple(digests.get(digest_of(self._store, path), ()))
+        return ()
 
     def _index(self) -> _Index:
         """The origins of all that is on record here. Few runs need it."""

@@ -12,6 +12,8 @@ from whisper_gpu.formats.drafts import write_by_draft
 T = TypeVar("T")
 R = TypeVar("R")
 
+_BUFFER_BYTES = 8192  # stating it saves a system call for each file, to ask if it is a terminal
+
 
 class Status(NamedTuple):
     size: int | None  # bytes; None for a folder, a pipe or anything else that is no plain file
@@ -66,7 +68,7 @@ class Disk:
             return set()
 
     def open(self, path: str) -> BinaryIO:
-        return open(path, "rb")
+        return open(path, "rb", buffering=_BUFFER_BYTES)
 
     def write(self, path: str, data: bytes, like: str | None = None) -> None:
         write_by_draft(path, data, like)
