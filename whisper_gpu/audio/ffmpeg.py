@@ -22,21 +22,23 @@ from whisper_gpu.audio.sizes import SLACK, id3_end
 _BLOCK_SECONDS = 16
 # Formats whose length is recorded, and not guessed from the bit rate.
 _EXACT_LENGTH = frozenset({"ape", "asf", "avi", "flac", "matroska", "mov", "ogg", "tta", "wv"})
-# These record where the sound ends, on a clock that need not start at zero.
+# These record the time at which the sound ends, and its start must be taken off to get a length.
 _LENGTH_FROM_ZERO = frozenset({"asf", "matroska"})
 _TRACK_END = re.compile(r"(\d\d):(\d\d):(\d\d\.\d+)")  # Matroska's tag, DURATION
 # Bare frames with no times, where only the bytes lost to damage tell how long it lasts.
 _BARE = frozenset({"aac", "ac3", "dts", "eac3", "loas", "mp3"})
-# Known only by an ending, such as .ul. FFmpeg would take any bytes for them, at 44.1 kHz.
+# Samples with no header, which FFmpeg knows only by an ending such as .ul. It would accept any bytes
+# under that name, and guess a rate of 44.1 kHz.
 _RAW = frozenset({"alaw", "mulaw", "s8", "s16le", "u8", "u16le"})
-# These name other files or addresses. With no protocol allowed, nor can any that is not listed.
+# These formats name other files or addresses, which must never be opened. Allowing no protocol also
+# stops any such format that is missing from this list.
 _PLAYLISTS = frozenset({"concat", "dash", "hls", "imf", "rtp", "rtsp", "sap", "sdp", "vobsub"})
 _ONLY_THIS_FILE = {
     "format_whitelist": ",".join(av.formats_available - _PLAYLISTS),
     "protocol_whitelist": "none",
 }
-_PADDING_BYTES = 4096  # so few zeros after the last frame fill a block, and replace no sound
-_JOIN_BYTES = 128  # so few between two frames are padding, or an old tag
+_PADDING_BYTES = 4096  # up to this many zeros after the last frame are padding, not damage
+_JOIN_BYTES = 128  # up to this many between two frames are padding or an ID3v1 tag, not damage
 # AMR stores a pause in frames of these types, comfort noise and no data, which FFmpeg refuses.
 _AMR_PAUSES = {"amr_nb": (8, 9, 10, 11, 15), "amr_wb": (9, 15)}
 _AMR_FRAMES_A_SECOND = 50
@@ -77,7 +79,7 @@ class Container:
         self.n_unread = 0  # bytes after the last packet, if nothing accounts for them
         self.is_cut = False  # it stops inside a packet
         self._lost: float | None = None  # seconds of damage since the last frame
-        self._first_rate = codec.sample_rate
+        self._codec, self._first_rate = codec.codec.canonical_name, codec.sample_rate
         is_bounded = self.declared and self._format not in _BARE
         self._packets = Packets(container, self._track, self.declared if is_bounded else None)
         self.clock = Clock(mixer, start, self.duration if is_bounded else None)
@@ -125,7 +127,7 @@ class Container:
 
     def _frames(self) -> Iterator[Timed]:
         bare = Follower(self._file) if self._format in _BARE else None
-        sizes = endings.FrameSizes(self._track.codec.canonical_name)
+        sizes = endings.FrameSizes(self._codec)
         n_bytes, seconds = 0, 0.0  # decoded so far
         end = 0  # of the last packet, in the file
         n_refused = 0  # packets since the last one that could be decoded
@@ -167,12 +169,11 @@ class Container:
 
     def _pause(self, data: bytes) -> list[av.AudioFrame]:
         """A frame of silence if the packet stands for one, and otherwise none."""
-        codec = self._track.codec_context
-        if not data or data[0] >> 3 & 15 not in _AMR_PAUSES.get(codec.codec.canonical_name, ()):
+        if not data or data[0] >> 3 & 15 not in _AMR_PAUSES.get(self._codec, ()):
             return []
-        samples = np.zeros((1, codec.sample_rate // _AMR_FRAMES_A_SECOND), np.float32)
+        samples = np.zeros((1, self._first_rate // _AMR_FRAMES_A_SECOND), np.float32)
         frame = av.AudioFrame.from_ndarray(samples, "fltp", "mono")
-        frame.sample_rate = codec.sample_rate
+        frame.sample_rate = self._first_rate
         return [frame]
 
     def _judge_ending(self, end: int, is_last_frame_partial: bool) -> None:

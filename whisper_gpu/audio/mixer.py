@@ -12,12 +12,15 @@ MIN_SAMPLE_RATE, MAX_SAMPLE_RATE = 1_000, 768_000  # Hz
 MAX_CHANNELS = 64
 NOT_SAMPLES = "it holds NaN or infinite samples; replace them with zeros"
 MOST_VALUES = 1 << 22  # frames times channels that are decoded at once
-_CANCELLED = 0.1  # a mix with this share of what unrelated channels would give has lost its sound
+
+# Channels cancel where their mix has under this share of the power that unrelated ones would give.
+_CANCELLED = 0.1
 _FAINT = 0.01  # a stretch with this share of the loudest one's power is hiss, and no one's voice
 _STRETCH = 16_000  # frames that are judged together, since an edit can flip a channel midway
+
 _UNSCALED = 100.0  # a peak this far above full scale means integers stored as floats
-_NO_SAMPLE = 2.0**32  # and no integer is this large
-_NEIGHBOURS = 64  # frames on each side of such a value, which are no better
+_NO_SAMPLE = 2.0**32  # a value beyond any integer sample can only be damage
+_NEIGHBOURS = 64  # frames on each side of such a value are taken to be damaged too
 
 
 @dataclass
