@@ -27,8 +27,8 @@ _LENGTH_FROM_ZERO = frozenset({"asf", "matroska"})
 _TRACK_END = re.compile(r"(\d\d):(\d\d):(\d\d\.\d+)")  # Matroska's tag, DURATION
 # Bare frames with no times, where only the bytes lost to damage tell how long it lasts.
 _BARE = frozenset({"aac", "ac3", "dts", "eac3", "loas", "mp3"})
-# Samples with no header, which FFmpeg knows only by an ending such as .ul. It would accept any bytes
-# under that name, and guess a rate of 44.1 kHz.
+# Samples with no header, which FFmpeg knows only by an ending such as .ul. It would accept any
+# bytes under that name, and guess a rate of 44.1 kHz.
 _RAW = frozenset({"alaw", "mulaw", "s8", "s16le", "u8", "u16le"})
 # These formats name other files or addresses, which must never be opened. Allowing no protocol also
 # stops any such format that is missing from this list.
