@@ -21,7 +21,7 @@ from whisper_gpu.search.history import Candidate, History
 from whisper_gpu.search.request import Search
 from whisper_gpu.search.start import RuleBook
 from whisper_gpu.tokenizer import Tokenizer
-from whisper_gpu_kernels import reference
+from whisper_gpu_kernels import Backend, reference
 from whisper_gpu_kernels.batch import Member
 from whisper_gpu_kernels.rows import rows_of
 
@@ -38,8 +38,9 @@ def measure(
     device: torch.device,
     precision: Precision,
     tokens: int = N_TOKENS,
+    backend: Backend | None = None,
 ) -> list[dict[str, Any]]:
-    engine = Engine(checkpoint, device, precision)
+    engine = Engine(checkpoint, device, precision, backend=backend)
     try:
         work = [
             (
@@ -98,7 +99,11 @@ async def _logits_errors(
         torch.cuda.synchronize()  # the log-mel was made on another stream
     exact = Precision.of("float32", engine.device)
     oracle = Runner(checkpoint, exact, reference, 1, Transfers(engine.device))
-    return [_logits_error(engine.runner, oracle, mels, search) for mels, search in work]
+    errors = []
+    for mels, search in work:
+        errors.append(_logits_error(engine.runner, oracle, mels[: engine.capacity], search))
+        engine.runner.release_memory()
+    return errors
 
 
 def _logits_error(fast: Runner, oracle: Runner, mels: Tensor, search: Search) -> float:
@@ -112,7 +117,7 @@ def _logits_error(fast: Runner, oracle: Runner, mels: Tensor, search: Search) ->
             tuple(range(1 + index * search.width, 1 + (index + 1) * search.width)),
             len(search.prompt),
             cache,
-            fast.layout.self_cache(search.width, cache_positions(rules.last_position)),
+            fast.caches.self_cache(search.width, cache_positions(rules.last_position)),
             rules,
         )
         for index, cache in enumerate(caches)
@@ -122,7 +127,9 @@ def _logits_error(fast: Runner, oracle: Runner, mels: Tensor, search: Search) ->
     fast.step(members, steps)
     fast.forget_batch()
     last_row = len(mels) * search.width - 1
-    logits = fast.decoder.logits(fast.decoder(fast.step_batch(members)))[last_row]
+    logits = fast.decoder.logits(
+        fast.decoder(fast.step_batch(members, len(search.prompt) + steps))
+    )[last_row]
 
     last = Candidate(search.width - 1, len(search.prompt) - 1 + steps, 0.0, "limit")
     sampled = History(search, members[-1].rows).tokens(rows_of(fast.table.cpu().numpy()), last)

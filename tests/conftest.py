@@ -5,6 +5,7 @@ import functools
 import os
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import pytest
@@ -23,6 +24,20 @@ class Sample(NamedTuple):
     text: str
 
 
+def pytest_addoption(parser):
+    about = "run every model on the torch path for GPUs, even on a CPU"
+    parser.addoption("--torch-path", action="store_true", help=about)
+
+
+def pytest_configure(config):
+    if config.getoption("--torch-path"):
+        from whisper_gpu.engine import engine
+        from whisper_gpu_kernels import batched
+
+        chosen = engine.for_device
+        engine.for_device = lambda device, backend: chosen(device, backend) if backend else batched
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("cuda") and not HAS_GPU:
         pytest.skip("needs an NVIDIA GPU")
@@ -31,6 +46,43 @@ def pytest_runtest_setup(item):
 @pytest.fixture(scope="session")
 def device():
     return torch.device("cuda" if HAS_GPU else "cpu")
+
+
+@pytest.fixture
+def pretend_gpus(monkeypatch):
+    """Has torch describe cards of 16 GB, each given as (name, major, minor). None can run."""
+
+    def pretend(*cards, amd=None, integrated=False):
+        def properties(device):
+            name, major, minor = cards[getattr(device, "index", device)]
+            facts = {"total_memory": 16e9, "is_integrated": integrated, "gcnArchName": f"{amd}:x"}
+            return SimpleNamespace(name=name, major=major, minor=minor, **facts)
+
+        nvidia = ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120", "compute_120"]
+        answers = {
+            "is_available": lambda: bool(cards),
+            "device_count": lambda: len(cards),
+            "current_device": lambda: 0,
+            "get_arch_list": lambda: ["gfx942", "gfx1100", "gfx1151"] if amd else nvidia,
+            "get_device_properties": properties,
+            "get_device_capability": lambda device: cards[device.index][1:],
+            "mem_get_info": lambda device: (15 * 10**9, 16 * 10**9),
+            "memory_reserved": lambda device: 0,
+            "memory_allocated": lambda device: 0,
+        }
+        for name, answer in answers.items():
+            monkeypatch.setattr(torch.cuda, name, answer)
+        monkeypatch.setattr(torch.version, "hip", "7.1" if amd else None)
+
+    return pretend
+
+
+@pytest.fixture
+def pretend_mac(monkeypatch, pretend_gpus):
+    pretend_gpus()
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    monkeypatch.setattr(torch.mps, "recommended_max_memory", lambda: 12 * 10**9)
+    monkeypatch.setattr(torch.mps, "current_allocated_memory", lambda: 0)
 
 
 @pytest.fixture

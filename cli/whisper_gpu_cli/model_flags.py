@@ -43,7 +43,7 @@ def add_flags(parser: Parser) -> None:
 def add_location_flags(flags: Section) -> None:
     about = "where downloads go, and .pt files are sought (default: the Hugging Face cache)"
     flags.add("--model_dir", str, "DIR", about, default=None)
-    about = "cuda, cuda:N or cpu (default: the GPU if there is one)"
+    about = "cuda, cuda:N, mps or cpu (default: the GPU if there is one)"
     flags.add("--device", str, "DEVICE", about, default=None)
 
 
@@ -93,6 +93,7 @@ def load(arguments: argparse.Namespace, console: Console, task: str = "transcrib
         backend=arguments.backend,
     )
     card = f" ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else ""
-    console.note(f"model {model.name} on {device}{card}, {model.compute_type}")
+    path = "" if device.type == "cpu" else f", backend {model.backend}"
+    console.note(f"model {model.name} on {device}{card}, {model.compute_type}{path}")
     gc.freeze()  # or each full collection would walk torch's many objects
     return model

@@ -1,6 +1,6 @@
 """What one decoder pass works on, as Python objects and as tables that kernels read."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .rows import IDLE_ROW, Rows
+from .rows import IDLE_ROW, MAX_POSITIONS, Rows
 
 TILE = 16  # queries that share one read of a window's cross-attention cache
 STEPPING = -1  # in `Queries.position`: the row itself knows
@@ -127,10 +127,19 @@ class BatchShape(NamedTuple):
     queries: int
     tiles: int
     beams: int  # the most rows that compete in one search
+    seating: Hashable = None  # what else the torch path needs: see `batched.seating`
+
+
+def bucket(count: int) -> int:
+    """The batch size that `count` is padded to, so that a few graphs serve every size."""
+    grain = 1 if count <= 8 else 16 if count <= 64 else 32
+    return -(-count // grain) * grain
 
 
 class Batch:
     """A prefill feeds each member its prompt; a step feeds each row its latest token."""
+
+    reach = MAX_POSITIONS  # a step may be repeated until some row has fed this many positions
 
     def __init__(self, members: Sequence[Member], rows: Rows, *, prefill: bool) -> None:
         self.members = members
@@ -147,6 +156,10 @@ class Batch:
         ]
         beams = max(member.rules.beams if member.rules else 1 for member in members)
         self.shape = BatchShape(sum(counts), len(self._tiles), beams)
+
+    def padded_shape(self) -> BatchShape:
+        shape = self.shape
+        return shape._replace(queries=bucket(shape.queries), tiles=bucket(shape.tiles))
 
     def bind(self, shape: BatchShape, table: Tensor) -> None:
         """Have kernels run at `shape` and read `table`, a device copy of `self.table(shape)`."""

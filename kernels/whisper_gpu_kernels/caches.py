@@ -1,15 +1,15 @@
-"""The layout of the decoder's two caches.
-
-Each cache is an allocation of its own, which kernels reach through a table of addresses. Memory
-therefore grows and shrinks with the work, while captured CUDA graphs stay valid.
-"""
+"""The layout of the decoder's two caches, and where they are kept."""
 
 import math
 import mmap
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+
+from .batch import Batch, Member
+from .rows import Rows
 
 HEAD_SIZE = 64  # the same in every Whisper model
 INT8_UNIT = 128  # an int8 entry counts in 128ths of its scale, which keeps scales well in float16
@@ -53,6 +53,41 @@ class CacheLayout:
         if not self.int8_audio:
             return self.frames * self.position_bytes
         return self.layers * 2 * self.heads * self.frames * (HEAD_SIZE + torch.float16.itemsize)
+
+
+class Caches:
+    """Each cache is an allocation of its own, which kernels reach through a table of addresses.
+
+    Memory therefore grows and shrinks with the work, while captured CUDA graphs stay valid.
+    """
+
+    def __init__(self, layout: CacheLayout) -> None:
+        self.layout = layout
+
+    def cross_caches(self, n_windows: int) -> list[Tensor]:
+        return [self.layout.cross_cache() for _ in range(n_windows)]
+
+    def address(self, cross_cache: Tensor) -> int:
+        return cross_cache.data_ptr()
+
+    def free(self, cross_cache: Tensor) -> None:
+        """Its window has closed. Here the memory goes with the last reference to it."""
+
+    def self_cache(self, width: int, positions: int) -> Tensor | None:
+        return self.layout.self_cache(width, positions)
+
+    def batch(self, members: Sequence[Member], rows: Rows, *, prefill: bool, reach: int) -> Batch:
+        """A batch whose `reach` is at least this."""
+        return Batch(members, rows, prefill=prefill)
+
+    def release(self) -> None:
+        """Every cache has been given up, so keep no memory for them."""
+
+
+def empty_cache(device: torch.device) -> None:
+    """Give back what torch's allocator holds unused."""
+    if device.type != "cpu":
+        torch.get_device_module(device).empty_cache()
 
 
 def frame_scales(cache: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""The operations that Whisper is written in. `reference` and `fused` each provide all of them."""
+"""The operations that Whisper is written in. `fused`, `batched` and `reference` each have all."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Protocol
@@ -77,7 +77,7 @@ class Operations(Protocol):
     ) -> None:
         """Project (windows, frames, state) by (layers * 2 * state, state) into each window's cache.
 
-        `at` holds the caches' addresses, as int64 on the device.
+        `at` holds each one's `Caches.address`, as int64 on the device.
         """
 
     def embed(self, batch: Batch, tokens: Tensor, positions: Tensor) -> Tensor:

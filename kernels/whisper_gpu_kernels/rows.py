@@ -45,6 +45,11 @@ def row_table(rows: int, device: torch.device) -> Tensor:
     return torch.zeros(rows, ROW_WORDS, dtype=torch.int32, device=device)
 
 
+def table_of(rows: Rows) -> Tensor:
+    """The table that `rows` are views of."""
+    return rows.tokens.as_strided((len(rows.tokens), ROW_WORDS), (ROW_WORDS, 1))
+
+
 def rows_of(table: Array) -> RowFields[Array]:
     float32 = torch.float32 if isinstance(table, Tensor) else np.float32
     histories: list[Any] = [

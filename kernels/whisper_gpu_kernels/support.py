@@ -1,4 +1,4 @@
-"""Choosing between the Triton kernels and plain torch."""
+"""Choosing between the Triton kernels and torch's own operations."""
 
 import functools
 import logging
@@ -7,40 +7,45 @@ from typing import Literal
 
 import torch
 
-from . import reference
+from . import batched, reference
 from .operations import Operations
+from .target import Target, is_nvidia
 
 Backend = Literal["kernels", "torch"]
 
 OLDEST_CAPABILITY = (8, 0)
 
+log = logging.getLogger("whisper_gpu.kernels")
+
 
 def for_device(device: torch.device, backend: Backend | None = None) -> Operations:
     """The operations for `device`. An instance keeps scratch memory: use it on one stream only."""
-    if backend == "torch" or not runs_kernels(device):
+    if device.type == "cpu":
         return reference
+    if backend == "torch" or not runs_kernels(device):
+        return batched
     from .fused import Fused
-    from .fused.target import Target
 
     return Fused(Target.of(device), device)
 
 
 @functools.cache
 def runs_kernels(device: torch.device) -> bool:
-    """Warns, once, if a GPU does not."""
+    """Warns, once, if an NVIDIA GPU does not."""
     reason = why_no_kernels(device)
-    if reason and device.type == "cuda":
-        message = "running on %s in plain torch, which is several times slower, because %s"
-        logging.getLogger("whisper_gpu.kernels").warning(message, device, reason)
+    if reason and is_nvidia(device):
+        warn_of_torch_path(device, reason)
     return reason is None
 
 
+def warn_of_torch_path(device: torch.device, reason: str) -> None:
+    log.warning("running on %s with torch's slower operations, because %s", device, reason)
+
+
 def why_no_kernels(device: torch.device) -> str | None:
-    """The reason that `device` must use plain torch, with its remedy; None if there is none."""
-    if device.type != "cuda" or torch.version.hip:
+    """The reason that `device` must use torch's operations, with its remedy; or None."""
+    if not is_nvidia(device):
         return "the Triton kernels need an NVIDIA GPU"
-    if sys.platform != "linux":
-        return "Triton runs only on Linux, which includes WSL"
     capability = torch.cuda.get_device_capability(device)
     if capability < OLDEST_CAPABILITY:
         found, needed = ("{}.{}".format(*each) for each in (capability, OLDEST_CAPABILITY))
@@ -48,10 +53,23 @@ def why_no_kernels(device: torch.device) -> str | None:
     try:
         from triton.runtime import driver
 
+        from . import fused  # noqa: F401 (an old Triton lacks names that the kernels import)
+
         driver.active.get_current_target()  # builds Triton's C module, unless that is cached
     except ImportError as error:
-        return f"Triton cannot be imported ({error}): run pip install triton"
+        package = "triton-windows" if sys.platform == "win32" else "triton"
+        return f"Triton cannot be imported ({_in_one_line(error)}): run pip install -U {package}"
     except Exception as error:
-        cause = " ".join(str(error).split())[:160]
+        cause = _in_one_line(error)
         return f"Triton cannot start ({cause}): it needs a C compiler and Python's headers"
     return None
+
+
+def describe_failure(error: Exception) -> str:
+    return f"a kernel failed to start ({type(error).__name__}: {_in_one_line(error)})"
+
+
+def _in_one_line(error: Exception) -> str:
+    """A compiler's error may quote a page of source, and name its cause only at the end."""
+    text = " ".join(str(error).split()) or type(error).__name__
+    return text if len(text) <= 240 else f"{text[:80]} ... {text[-150:]}"

@@ -7,22 +7,6 @@ from whisper_gpu.api import hardware
 CPU, GPU = torch.device("cpu"), torch.device("cuda", 0)
 
 
-@pytest.fixture
-def idle_gpu(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    monkeypatch.setattr(torch.version, "cuda", None)
-    monkeypatch.setattr(hardware, "_has_nvidia_gpu", lambda: True)
-
-
-def test_a_gpu_that_torch_cannot_use_is_reported(idle_gpu, caplog):
-    assert hardware.choose_device("cpu") == CPU
-    assert not caplog.text
-    assert hardware.choose_device(None) == CPU
-    assert "built without CUDA" in caplog.text
-    with pytest.raises(DeviceError, match="built without CUDA"):
-        hardware.choose_device("cuda")
-
-
 def test_defaults_follow_the_device():
     assert hardware.default_model(CPU) == hardware.default_model(CPU, "translate") == "base"
     assert hardware.default_model(GPU) == "turbo"
@@ -57,6 +41,8 @@ def test_sizes_of_memory(size, count):
         ({"compute_type": "float16", "device": "cpu"}, OptionError, "needs a GPU"),
         ({"device": "tpu"}, DeviceError, "unknown device"),
         ({"device": "cuda:99"}, DeviceError, "cuda:99"),
+        ({"backend": "triton"}, OptionError, "kernels or torch"),
+        ({"backend": "kernels", "device": "cpu"}, DeviceError, "need an NVIDIA GPU"),
         ({"name": "tiney"}, ModelError, "tiny"),
     ],
 )

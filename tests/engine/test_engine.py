@@ -150,7 +150,7 @@ def test_a_model_that_cannot_fit_is_refused(tiny_checkpoint, device):
 def test_a_new_batch_size_compiles_nothing(tiny_checkpoint, device, mels, search):
     import triton
 
-    engine = Engine(tiny_checkpoint, device, Precision.of("float16", device))
+    engine = Engine(tiny_checkpoint, device, Precision.of("float16", device), backend="kernels")
     misses = []
     with triton.knobs.compilation.scope():
         triton.knobs.compilation.listener = lambda src, cache_hit, **_: misses.extend(

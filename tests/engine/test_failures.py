@@ -1,9 +1,6 @@
-"""Too little memory, numbers that are not finite, and a GPU that the kernels cannot use."""
+"""Too little memory, and numbers that are not finite."""
 
-import functools
-import logging
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,10 +8,7 @@ import torch
 
 import whisper_gpu
 from whisper_gpu.api import Model
-from whisper_gpu.audio import mel
 from whisper_gpu.audio.vad import Silero
-from whisper_gpu_kernels import support
-from whisper_gpu_kernels.support import why_no_kernels
 
 OPTIONS = {"language": "en", "sample_len": 12, "temperature": 0.0, "word_timestamps": True}
 
@@ -130,37 +124,3 @@ def test_non_finite_logits_are_an_error(
         pytest.raises(whisper_gpu.ModelError, match="non-finite"),
     ):
         model.transcribe(clips[0], sample_len=8, **options)
-
-
-def test_why_the_kernels_cannot_run(monkeypatch):
-    driver = pytest.importorskip("triton.runtime").driver
-    gpu, capability = torch.device("cuda", 0), [7, 5]
-    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: tuple(capability))
-    assert "NVIDIA GPU" in why_no_kernels(torch.device("cpu"))
-    assert "capability 7.5" in why_no_kernels(gpu)
-
-    def without_compiler():
-        raise RuntimeError("Failed to find C compiler.\nPlease specify via CC")
-
-    capability[0] = 8
-    broken = SimpleNamespace(get_current_target=without_compiler)
-    monkeypatch.setattr(type(driver), "active", broken)
-    assert "(Failed to find C compiler. Please" in why_no_kernels(gpu)
-    monkeypatch.setattr("sys.platform", "win32")
-    assert "only on Linux" in why_no_kernels(gpu)
-
-
-@pytest.mark.cuda
-@pytest.mark.parametrize("compute_type", ["float16", "int8"])
-def test_plain_torch_runs_on_a_gpu_without_kernels(
-    tiny_checkpoint, device, samples, monkeypatch, caplog, compute_type
-):
-    monkeypatch.setattr(support, "why_no_kernels", lambda device: "the card is too old")
-    for module, name in ((support, "runs_kernels"), (mel, "_operations")):
-        monkeypatch.setattr(module, name, functools.cache(getattr(module, name).__wrapped__))
-    monkeypatch.setattr("whisper_gpu_kernels.fused.Launcher.launch", None)
-    with Model(tiny_checkpoint, device, compute_type) as model:
-        for options in ({}, {"beam_size": 5, "word_timestamps": True}, {"mode": "sequential"}):
-            assert "young man" in model.transcribe(samples[1].path, **options).text
-    [warning] = [record for record in caplog.records if record.levelno == logging.WARNING]
-    assert "plain torch" in warning.message and "the card is too old" in warning.message

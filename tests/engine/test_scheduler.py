@@ -21,6 +21,7 @@ def budget(cache_bytes=10**6, max_windows=4):
         row_scratch_bytes=10,
         max_positions=448,
         max_windows=max_windows,
+        max_rows=max(5 * max_windows, 32),
         encoder_windows=2,
     )
 

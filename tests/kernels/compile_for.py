@@ -1,26 +1,27 @@
-"""Compile every kernel that a model launches for a GPU that is not here; print their needs."""
+"""Compile large-v3's kernels for a GPU that is not here, and print what came out."""
 
 import json
 import os
 import sys
 from dataclasses import replace
-from unittest import mock
+from functools import partial
 
 import torch
 from triton import knobs
 from triton._C.libtriton import nvidia
-from triton.backends.compiler import GPUTarget
 from triton.backends.nvidia.compiler import CUDABackend
-from triton.runtime import driver
 
 from benchmarks.shapes import SHAPES
+from tests.kernels.absent_card import CARDS, facts, pretend
 from whisper_gpu.engine.rehearsal import rehearse
 from whisper_gpu.engine.runner import Runner
 from whisper_gpu.engine.transfers import Transfers
 from whisper_gpu.model.checkpoints import open_checkpoint, tensor_shapes
 from whisper_gpu.model.precision import Precision
+from whisper_gpu_kernels.batch import Batch, BatchShape, Member
 from whisper_gpu_kernels.fused import Fused
-from whisper_gpu_kernels.fused.target import Target
+
+CPU = torch.device("cpu")
 
 
 class LoweringReachedError(Exception):
@@ -51,30 +52,59 @@ def stop_at_allocation():
     knobs.compilation.store_binary_only = True
 
 
-def compile_model(target, shape, compute_type):
-    absent = mock.Mock(spec=["get_current_device", "get_current_stream", "get_current_target"])
-    absent.get_current_device.return_value = target.capability
-    absent.get_current_target.return_value = GPUTarget("cuda", target.capability, 32)
-    driver.set_active(absent)
+def hot_passes(runner):
+    """Where the time goes: encoding a batch, a step of many beams, and steps of one window.
 
-    cpu = torch.device("cpu")
-    config = replace(SHAPES[shape], n_audio_layer=2, n_text_layer=1, alignment_heads=((0, 0),))
+    A feed-forward block has the longest products and the fullest epilogues, so it stands for all.
+    """
+    ops, encoder, decoder, state = runner.ops, runner.encoder, runner.decoder, runner.config.n_state
+
+    def empty(*shape):
+        return torch.empty(shape, dtype=runner.layout.dtype)
+
+    cache, audio = runner.layout.cross_cache(), empty(4, 1500, state)
+    ops.conv_gelu(empty(4, 3000, state), *encoder.conv2, stride=2, positions=encoder.positions)
+    ops.encoder_attention(empty(4, 1500, 3 * state))
+    encoder.layers[0][1](audio.flatten(0, 1), ops, residual=audio.flatten(0, 1))
+    decoder.remember(audio, [cache] * 4, torch.empty(4, dtype=torch.int64))
+    for shape in (BatchShape(160, 32, 5), BatchShape(5, 1, 5), BatchShape(1, 1, 1)):
+        batch, x = (
+            Batch([Member((1,), 1, cache)], runner.rows, prefill=True),
+            empty(shape[0], state),
+        )
+        batch.bind(shape, batch.table(shape))
+        batch.prefill = False
+        ops.self_attention(empty(len(x), 3 * state), batch, 0)
+        ops.cross_attention(x, batch, 0)
+        decoder.layers[0].feed_forward(x, ops, residual=x)
+    decoder.logits(empty(160, state))
+
+
+def compile_model(target, compute_type, passes):
+    pretend(target)
+    config = replace(SHAPES["large-v3"], n_audio_layer=2, n_text_layer=1, alignment_heads=((0, 0),))
     sizes = tensor_shapes(config)
     checkpoint = replace(
-        open_checkpoint("tiny"), config=config, read=lambda name: torch.zeros(sizes[name])
+        open_checkpoint("tiny"), config=config, read=lambda name: torch.empty(sizes[name])
     )
-    fused = Fused(target, cpu)
-    on_card = Precision.int8_on_gpu(divmod(target.capability, 10))
-    precision = on_card if compute_type == "int8" else Precision.of(compute_type, cpu)
-    runner = Runner(checkpoint, precision, fused, 8, Transfers(cpu))
+    fused = Fused(target, CPU)
+    on_card = Precision.int8_on_gpu(has_float8=target.has_float8)
+    precision = on_card if compute_type == "int8" else Precision.of(compute_type, CPU)
+    runner = Runner(checkpoint, precision, fused, 8, Transfers(CPU))
     with fused.compiling() as kernels:
-        rehearse(runner)
+        passes(runner)
     return kernels
 
 
 if __name__ == "__main__":
-    *numbers, shape, compute_type, last_stage = sys.argv[1:]
-    if last_stage == "allocation":
+    which, capability, *compute_types = sys.argv[1:]
+    compiled = partial(compile_model, CARDS[int(capability)])
+    if which == "hot":
+        found = {each: list(map(facts, compiled(each, hot_passes))) for each in compute_types}
+    else:
         stop_at_allocation()
-    kernels = compile_model(Target(*map(int, numbers)), shape, compute_type)
-    print(json.dumps([(kernel.name, kernel.metadata.shared) for kernel in kernels]))
+        found = {
+            each: [(kernel.name, kernel.metadata.shared) for kernel in compiled(each, rehearse)]
+            for each in compute_types
+        }
+    print(json.dumps(found))

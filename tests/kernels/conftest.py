@@ -8,7 +8,7 @@ import torch
 pytest.importorskip("triton")
 
 from whisper_gpu_kernels.fused import Fused
-from whisper_gpu_kernels.fused.target import Target
+from whisper_gpu_kernels.target import Target
 
 # Relative error, in the norm, against the reference in float32.
 TOLERANCE = {torch.float32: 1e-5, torch.float16: 2e-3, torch.bfloat16: 2e-2}

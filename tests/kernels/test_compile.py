@@ -1,30 +1,36 @@
-"""Every kernel that the largest model launches compiles for each card, and fits it."""
+"""What large-v3's kernels compile to on each card. No GPU is needed."""
 
-import json
-import os
-import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[2]
+from tests.kernels.absent_card import CARDS, in_own_process
 
-# Multiprocessors, and the bytes of shared memory that one program may use.
-CARDS = {
-    80: (108, 166912),
-    86: (84, 101376),
-    89: (128, 101376),
-    90: (132, 232448),
-    120: (170, 101376),
-}
-# Machine code is slow to make, so the others get that far only on a machine with a GPU.
-ALWAYS_ASSEMBLED = 90, "float16"
+# Their operands pass through shared memory, a few steps ahead of the tensor cores.
+PIPELINED = {"gemm_kernel", "conv_gelu_kernel", "encoder_attention_kernel"}
+# These two ask for all that they will read at once, unless a program has several blocks to read.
+ON_TENSOR_CORES = PIPELINED | {"few_rows_kernel", "cross_attention_kernel"}
 UNUSED = {
     "float32": {"matvec_kernel", "few_rows_kernel", "round_rows_kernel"},
     "float16": {"round_rows_kernel"},
     "int8": {"norm_scales_kernel"},
 }
+
+
+@pytest.mark.parametrize("capability", CARDS)
+def test_hot_kernels_suit_the_card(capability):
+    types = "float16", "bfloat16", "int8"
+    compiled = in_own_process("tests.kernels.compile_for", "hot", capability, *types)
+    for compute_type, kernels in compiled.items():
+        assert {kernel["name"] for kernel in kernels} > ON_TENSOR_CORES | {"matvec_kernel"}
+        for kernel in kernels:
+            which = compute_type, kernel
+            assert kernel["shared_memory"] <= CARDS[capability].shared_memory, which
+            assert kernel["spilled_bytes"] == 0, which
+            assert kernel["wide_loads"], which
+            assert kernel["tensor_cores"] or kernel["name"] not in ON_TENSOR_CORES, which
+            assert kernel["pipelined"] or kernel["name"] not in PIPELINED, which
+        assert any(k["pipelined"] for k in kernels if k["name"] == "cross_attention_kernel")
 
 
 def defined_kernels():
@@ -34,23 +40,14 @@ def defined_kernels():
     return {name for module in modules for name in vars(module) if name.endswith("_kernel")}
 
 
-# 8.9 is 8.6 with float8, which only int8 uses.
+# The cards with the least shared memory, and Hopper, whose tiles are its own.
 @pytest.mark.parametrize(
-    ("capability", "dtype"),
-    [
-        *((each, "float16") for each in (80, 86, 90, 120)),
-        *((86, "float32"), (86, "int8"), (89, "int8")),
-    ],
+    ("capability", "compute_type"),
+    [(86, "float16"), (86, "float32"), (89, "int8"), (90, "float16")],
 )
-def test_kernels_fit_the_card(capability, dtype, device):
-    _, shared_memory = CARDS[capability]
-    is_assembled = device.type == "cuda" or (capability, dtype) == ALWAYS_ASSEMBLED
-    last_stage = "machine-code" if is_assembled else "allocation"
-    arguments = map(str, (capability, *CARDS[capability], "large-v3", dtype, last_stage))
-    # Its own process, because Triton chooses between interpreting and compiling at import.
-    environment = os.environ | {"TRITON_INTERPRET": "0", "CUDA_VISIBLE_DEVICES": ""}
-    command = [sys.executable, "-m", "tests.kernels.compile_for", *arguments]
-    output = subprocess.check_output(command, cwd=ROOT, env=environment)
-    compiled = json.loads(output)
-    assert [(name, needs) for name, needs in compiled if needs > shared_memory] == []
-    assert {name for name, _ in compiled} == defined_kernels() - UNUSED[dtype]
+def test_every_kernel_at_every_batch_size_fits_the_card(capability, compute_type):
+    """Machine code is slow to make, so these stop once their shared memory is known."""
+    compiled = in_own_process("tests.kernels.compile_for", "all", capability, compute_type)
+    kernels = compiled[compute_type]
+    assert [each for each in kernels if each[1] > CARDS[capability].shared_memory] == []
+    assert {name for name, _ in kernels} == defined_kernels() - UNUSED[compute_type]

@@ -4,7 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from whisper_gpu_kernels import reference
+from whisper_gpu_kernels import batched, reference
 from whisper_gpu_kernels.caches import CacheLayout
 from whisper_gpu_kernels.fused import Fused, tiles
 from whisper_gpu_kernels.fused.gemm import GemmTile, Scales, gemm
@@ -81,7 +81,7 @@ def test_every_tile_on_ragged_edges(fused, randn, assert_close, dtype, name):
     tile = GEMM_TILES[name]
     if (name == "FLOAT32") != (dtype == torch.float32):
         pytest.skip("the tile is for the other precision")
-    if fused.device.type == "cuda" and not fused.target.is_hopper:
+    if fused.device.type == "cuda" and not fused.target.is_hopper and "OFF_HOPPER" not in name:
         tile = tile._replace(inputs=32, stages=2)
     x, weight, bias, out = randn(301, 200), randn(264, 200) / 16, randn(264), randn(301, 264)
     scales = randn(301).float()
@@ -145,7 +145,8 @@ def test_lstm_matches_torch_and_keeps_its_state(fused, device):
         )
         expected_state[index] = torch.cat(after)
 
-    for ops, where, tolerance in ((reference, "cpu", 1e-5), (fused, device, 1e-3)):
+    contenders = (reference, "cpu", 1e-5), (fused, device, 1e-3), (batched, device, 1e-3)
+    for ops, where, tolerance in contenders:
         arguments = [
             each.to(where, copy=True) for each in (gates, oracle.weight_hh_l0, lengths, start)
         ]
@@ -165,3 +166,4 @@ def test_warp_time_matches_openai_whisper(fused, device):
     weights = [heads.to(device) for heads in weights]
     assert reference.warp_time(weights).tolist() == expected
     assert fused.warp_time(weights).tolist() == expected
+    assert batched.warp_time(weights).tolist() == expected

@@ -3,8 +3,9 @@ from dataclasses import replace
 import pytest
 import torch
 
-from whisper_gpu_kernels import reference
+from whisper_gpu_kernels import batched, reference
 from whisper_gpu_kernels.batch import Batch, Member, Rules, Vocabulary
+from whisper_gpu_kernels.batched.seating import Pooled, SeatedBatch
 from whisper_gpu_kernels.reference.choice import gumbel_noise
 from whisper_gpu_kernels.rows import row_table, rows_of
 
@@ -12,7 +13,12 @@ VOCABULARY = Vocabulary(size=3612, blank=220, eot=2100, timestamp_begin=2111)
 PROMPT = 3
 
 
-def start(device, width, **changes):
+@pytest.fixture(params=["kernels", "torch"])
+def ops(request, fused):
+    return fused if request.param == "kernels" else batched
+
+
+def start(ops, device, width, **changes):
     table = row_table(1 + width, device)
     rows = rows_of(table)
     rules = Rules(
@@ -30,9 +36,11 @@ def start(device, width, **changes):
     rows.live[1:], rows.position[1:], rows.endings[1:] = 1, PROMPT - 1, -torch.inf
     rows.scores[2 : 1 + rules.beams, PROMPT - 1] = -torch.inf
     cache = torch.empty(1, 1, device=device)
-    batch = Batch(
-        [Member(tuple(range(1, 1 + width)), PROMPT, cache, None, rules)], rows, prefill=False
-    )
+    members = [Member(tuple(range(1, 1 + width)), PROMPT, cache, None, rules)]
+    batch = Batch(members, rows, prefill=False)
+    if ops is batched:
+        pooled = Pooled(cache, cache, rules.banned.new_zeros(width + 1, VOCABULARY.size), 448)
+        batch = SeatedBatch(members, rows, pooled, prefill=False, reach=0)
     shape = batch.shape._replace(queries=width + 1)
     batch.bind(shape, batch.table(shape).to(device))
     return batch
@@ -59,13 +67,13 @@ def draw_logits(width, step, device):
         (9, {"beams": 9, "max_finished": 2, "timestamps": False}),
     ],
 )
-def test_rows_advance_as_in_the_reference(fused, device, width, rules):
+def test_rows_advance_as_in_the_reference(ops, device, width, rules):
     torch.manual_seed(width)
-    batch, oracle = start(device, width, **rules), start(device, width, **rules)
+    batch, oracle = start(ops, device, width, **rules), start(reference, device, width, **rules)
     step = 0
     while oracle.rows.live.any():
         logits = draw_logits(width, step, device)
-        fused.choose_tokens(logits, batch, VOCABULARY)
+        ops.choose_tokens(logits, batch, VOCABULARY)
         reference.choose_tokens(logits, oracle, VOCABULARY)
         step += 1
         # After a lone row's end-of-text, what stands in its next position means nothing.
@@ -76,18 +84,18 @@ def test_rows_advance_as_in_the_reference(fused, device, width, rules):
     assert step > 2
 
 
-def test_beams_without_an_allowed_token_are_dead(fused, device):
+def test_beams_without_an_allowed_token_are_dead(ops, device):
     begin = VOCABULARY.timestamp_begin
-    batch = start(device, 3, beams=3, max_finished=3, max_first_timestamp=begin)
-    fused.choose_tokens(draw_logits(3, 0, device), batch, VOCABULARY)
+    batch = start(ops, device, 3, beams=3, max_finished=3, max_first_timestamp=begin)
+    ops.choose_tokens(draw_logits(3, 0, device), batch, VOCABULARY)
     assert batch.rows.tokens[1, PROMPT] == begin
     assert batch.rows.scores[1:, PROMPT].tolist() == pytest.approx([0, -torch.inf, -torch.inf])
 
 
 @pytest.mark.parametrize("beams", [1, 3])
-def test_non_finite_logits_show_in_the_score(fused, device, beams):
-    batch = start(device, beams, beams=beams)
-    fused.choose_tokens(draw_logits(beams, 0, device) * torch.nan, batch, VOCABULARY)
+def test_non_finite_logits_show_in_the_score(ops, device, beams):
+    batch = start(ops, device, beams, beams=beams)
+    ops.choose_tokens(draw_logits(beams, 0, device) * torch.nan, batch, VOCABULARY)
     assert not batch.rows.scores[1:, PROMPT].isfinite().any()
     assert batch.rows.tokens.max() < VOCABULARY.size
 

@@ -8,8 +8,8 @@ from whisper_gpu_kernels.library import dispatch
 
 pytest.importorskip("triton")
 
-from whisper_gpu_kernels.fused.target import Target
 from whisper_gpu_kernels.library.kernels import Kernels
+from whisper_gpu_kernels.target import Target
 
 # Of the largest expected value. The interpreter truncates to bfloat16, where a GPU rounds.
 TOLERANCE = {torch.float32: 5e-6, torch.float16: 1e-3, torch.bfloat16: 8e-3}

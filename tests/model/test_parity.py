@@ -30,8 +30,8 @@ GPU_ONLY = pytest.mark.cuda
         pytest.param(Precision.of("float16", CPU), 1e-2, id="float16", marks=GPU_ONLY),
         pytest.param(Precision.of("bfloat16", CPU), 1e-1, id="bfloat16"),
         pytest.param(Precision.of("int8", CPU), 1e-1, id="int8-cpu"),
-        pytest.param(Precision.int8_on_gpu((8, 0)), 1e-1, id="int8-ampere"),
-        pytest.param(Precision.int8_on_gpu((8, 9)), 1e-1, id="int8-float8"),
+        pytest.param(Precision.int8_on_gpu(has_float8=False), 1e-1, id="int8-ampere"),
+        pytest.param(Precision.int8_on_gpu(has_float8=True), 1e-1, id="int8-float8"),
     ],
 )
 @torch.inference_mode()

@@ -1,14 +1,12 @@
-"""Choosing the device, the precision and the default model, and reading limits on memory."""
+"""Choosing the precision, the backend and the default model, and reading limits on memory."""
 
-import glob
 import logging
-import os
 import re
-import shutil
 from typing import Literal, cast, get_args
 
 import torch
 
+from whisper_gpu.api.devices import choose_device as choose_device
 from whisper_gpu.errors import DeviceError, OptionError
 from whisper_gpu_kernels import Backend as Backend
 from whisper_gpu_kernels.support import why_no_kernels
@@ -16,40 +14,6 @@ from whisper_gpu_kernels.support import why_no_kernels
 ComputeType = Literal["float32", "float16", "bfloat16", "int8"]
 
 _log = logging.getLogger("whisper_gpu")
-
-
-def choose_device(device: str | torch.device | None) -> torch.device:
-    """The device asked for, checked; or the GPU if torch can use one, and otherwise the CPU."""
-    name = "auto" if device is None else str(device).lower()
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-        if name == "cpu" and _has_nvidia_gpu():
-            _log.warning("this machine's NVIDIA GPU is idle, because %s", why_no_gpu())
-    if name == "cpu":
-        return torch.device("cpu")
-    match = re.fullmatch(r"cuda(?::([0-9]+))?", name)
-    if not match:
-        raise DeviceError(f"unknown device {name!r}: use cpu, cuda, or cuda:N for GPU number N")
-    if not torch.cuda.is_available():
-        raise DeviceError(f"cannot use {name}, because {why_no_gpu()}, or use the device cpu")
-    index = int(match[1]) if match[1] else torch.cuda.current_device()
-    if index >= (count := torch.cuda.device_count()):
-        raise DeviceError(f"there is no {name}: use a GPU number from 0 to {count - 1}")
-    return torch.device("cuda", index)
-
-
-def _has_nvidia_gpu() -> bool:
-    return bool(glob.glob("/dev/nvidia[0-9]*") or shutil.which("nvidia-smi"))
-
-
-def why_no_gpu() -> str:
-    if not _has_nvidia_gpu():
-        return "no NVIDIA GPU was found: install its driver if there is one"
-    if torch.version.cuda is None:
-        return "this torch was built without CUDA: install a CUDA build from pytorch.org"
-    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
-        return "CUDA_VISIBLE_DEVICES hides every GPU: unset it"
-    return f"torch cannot start CUDA {torch.version.cuda}: check or update the NVIDIA driver"
 
 
 def default_model(device: torch.device, task: str = "transcribe") -> str:

@@ -65,7 +65,7 @@ class Model:
         self.can_translate = "translate" in self._keepers
         # Also runs when the model is collected and when the program exits.
         self._close = weakref.finalize(self, _close_all, set(self._keepers.values()))
-        self._engine()
+        self.backend = self._engine().backend  # "kernels" or "torch"
 
     def transcribe(
         self,

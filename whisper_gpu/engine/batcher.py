@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
-import torch
 
 from whisper_gpu_kernels.batch import Member
 from whisper_gpu_kernels.rows import rows_of
@@ -17,7 +16,8 @@ from whisper_gpu_kernels.rows import rows_of
 from ..search.history import History
 from ..search.request import Hypothesis
 from ..search.start import RuleBook
-from .budget import ALIGNED_TOKENS, Budget, cache_positions, is_out_of_memory, out_of_memory
+from .budget import ALIGNED_TOKENS, Budget, cache_positions, out_of_memory
+from .memory import is_out_of_memory
 from .requests import Align, Decode, Detect, Job, Request, Slot
 from .runner import Runner
 from .scheduler import Scheduler
@@ -59,6 +59,8 @@ class Batcher:
 
     def close(self, slot: Slot) -> None:
         self._scheduler.release_slot(slot)
+        if slot.cross_cache is not None:
+            self._runner.caches.free(slot.cross_cache)
         slot.cross_cache = None
         self._changed.set()
 
@@ -98,9 +100,7 @@ class Batcher:
         self._scheduler.evict()
         for held in (self._admitted, self._running, self._looks):
             held.clear()
-        self._runner.forget_batch()
-        self._runner.forget_graphs()
-        torch.cuda.empty_cache()  # for CUDA's own needs, which torch's allocator cannot serve
+        self._runner.release_memory()
         self._changed.set()
         level = logging.DEBUG if self._has_warned else logging.WARNING
         message = "the GPU ran out of memory: going on with batches of at most %d"
@@ -159,7 +159,7 @@ class Batcher:
         assert job.slot.cross_cache is not None
         cache = rules = None
         if job.positions:
-            cache = self._runner.layout.self_cache(job.search.width, cache_positions(job.positions))
+            cache = self._runner.caches.self_cache(job.search.width, cache_positions(job.positions))
             rules = self.rule_book.rules(job.search)
         return Member(job.rows, len(job.search.prompt), job.slot.cross_cache, cache, rules)
 

@@ -12,14 +12,17 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from whisper_gpu_kernels import Backend, for_device
+from whisper_gpu_kernels import Backend, Operations, batched, for_device, reference
+from whisper_gpu_kernels.caches import empty_cache
+from whisper_gpu_kernels.support import describe_failure, warn_of_torch_path
 
-from ..errors import ModelError
+from ..errors import DeviceError, ModelError
 from ..model.checkpoints import Checkpoint
 from ..model.precision import Precision
 from .batcher import Batcher
-from .budget import USUAL_WIDTH, is_out_of_memory, out_of_memory, plan
-from .rehearsal import rehearse
+from .budget import USUAL_WIDTH, out_of_memory, plan
+from .memory import is_out_of_memory
+from .rehearsal import rehearse, try_out
 from .requests import Slot
 from .runner import Runner
 from .transfers import Transfers
@@ -46,10 +49,8 @@ class Engine:
         if device.type == "cuda" and device.index is None:
             device = torch.device("cuda", torch.cuda.current_device())
         self.name, self.tokenizer = checkpoint.name, checkpoint.tokenizer
-        self.config = config = checkpoint.config
-        self.device, self.precision = device, precision
-        self._budget = plan(config, precision, device, batch_size, max_memory)
-        self.capacity = self._budget.max_windows
+        self.config, self.device = checkpoint.config, device
+        self._limits = batch_size, max_memory
         self._transfers = Transfers(device)
         self.upload, self.fetch = self._transfers.upload, self._transfers.fetch
 
@@ -61,12 +62,21 @@ class Engine:
         self._thread = threading.Thread(target=self._work, name="whisper-gpu-engine", daemon=True)
         self._thread.start()
         try:
-            self.submit(self._load(checkpoint, backend)).result()
+            self.submit(self._start(checkpoint, precision, backend)).result()
         except BaseException as error:
             self.close()
             if is_out_of_memory(error):
                 raise out_of_memory(self._budget) from error
             raise
+
+    @property
+    def capacity(self) -> int:
+        """The most windows that are open at once."""
+        return self._budget.max_windows
+
+    @property
+    def backend(self) -> Backend:
+        return "torch" if self.ops in (batched, reference) else "kernels"
 
     @property
     def is_inherited(self) -> bool:
@@ -123,17 +133,43 @@ class Engine:
         if threading.current_thread() is not self._thread:
             self._thread.join()
 
-    async def _load(self, checkpoint: Checkpoint, backend: Backend | None) -> None:
-        self.ops = ops = for_device(self.device, backend)
-        config = self.config
-        self.runner = runner = Runner(
-            checkpoint, self.precision, ops, self._budget.max_rows, self._transfers
-        )
-        shape = f"width {config.n_state}, {config.n_mels} mel bins, {config.n_vocab} tokens"
-        ops.prepare(f"a model in {self.precision.name} ({shape})", partial(rehearse, runner))
-        torch.cuda.empty_cache()  # the temporaries of loading
-        self._batcher = Batcher(runner, self._budget, self._transfers)
+    async def _start(
+        self, checkpoint: Checkpoint, precision: Precision, backend: Backend | None
+    ) -> None:
+        self._load(checkpoint, precision, for_device(self.device, backend))
+        if self.backend == "kernels" and (failure := self._start_kernels()):
+            if backend == "kernels":
+                raise DeviceError(f"cannot use the backend kernels, because {failure}")
+            warn_of_torch_path(self.device, failure)
+            vars(self.runner).clear()  # the weights are read again, in the form that torch takes
+            self._load(checkpoint, precision, batched)
+        self.runner.release_memory()  # the temporaries of loading
+        self._batcher = Batcher(self.runner, self._budget, self._transfers)
         self._serving = asyncio.create_task(self._batcher.serve())
+
+    def _load(self, checkpoint: Checkpoint, precision: Precision, ops: Operations) -> None:
+        pooled = ops is batched
+        self.ops, self.precision = ops, precision.for_torch() if pooled else precision
+        self._budget = budget = plan(
+            self.config, self.precision, self.device, *self._limits, pooled=pooled
+        )
+        self.runner = Runner(
+            checkpoint, self.precision, ops, budget.max_rows, self._transfers, budget.max_windows
+        )
+
+    def _start_kernels(self) -> str | None:
+        """Compile the kernels and try them. Returns what went wrong, if anything did."""
+        config = self.config
+        shape = f"width {config.n_state}, {config.n_mels} mel bins, {config.n_vocab} tokens"
+        try:
+            workload = f"a model in {self.precision.name} ({shape})"
+            self.ops.prepare(workload, partial(rehearse, self.runner))
+            try_out(self.runner)
+        except Exception as error:
+            if is_out_of_memory(error):
+                raise
+            return describe_failure(error)
+        return None
 
     def _work(self) -> None:
         with ExitStack() as stack:
@@ -149,4 +185,4 @@ class Engine:
         for holder in ("runner", "_batcher"):
             if hasattr(self, holder):
                 vars(getattr(self, holder)).clear()
-        torch.cuda.empty_cache()
+        empty_cache(self.device)

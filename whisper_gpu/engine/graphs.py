@@ -6,23 +6,23 @@ from contextlib import contextmanager
 
 import torch
 
-
-def bucket(count: int) -> int:
-    """The batch size that `count` is padded to, so that a few graphs serve every size."""
-    grain = 1 if count <= 8 else 16 if count <= 64 else 32
-    return -(-count // grain) * grain
+MOST_GRAPHS = 256  # each takes memory in the driver, and a server meets ever more shapes
 
 
 class Graphs:
     """All graphs share one pool of scratch memory, so their results must land outside it."""
 
     def __init__(self) -> None:
-        self._pool = torch.cuda.graph_pool_handle()
         # Freeing pinned memory records an event on the stream that copied it, which a capture
         # would swallow. torch hands out each priority's streams in turn; working ones have 0.
         self._stream = torch.cuda.Stream(priority=-1)
-        self._graphs: dict[Hashable, torch.cuda.CUDAGraph] = {}
         self._seen: set[Hashable] = set()
+        self.forget()
+
+    def forget(self) -> None:
+        """Let go of the graphs and their scratch memory."""
+        self._pool = torch.cuda.graph_pool_handle()
+        self._graphs: dict[Hashable, torch.cuda.CUDAGraph] = {}  # the least recently used first
 
     def run(self, key: Hashable, work: Callable[[], None]) -> None:
         """Do `work`, which must launch the same kernels on the same memory for the same `key`."""
@@ -30,7 +30,8 @@ class Graphs:
             work()
             self._seen.add(key)
             return
-        if key not in self._graphs:
+        graph = self._graphs.pop(key, None)
+        if graph is None:
             graph = torch.cuda.CUDAGraph()
             # `torch.cuda.graph` would first wait for the device and empty the allocator's cache.
             with torch.cuda.stream(self._stream), _no_collection():
@@ -39,8 +40,10 @@ class Graphs:
                     work()
                 finally:
                     graph.capture_end()
-            self._graphs[key] = graph
-        self._graphs[key].replay()
+        self._graphs[key] = graph
+        if len(self._graphs) > MOST_GRAPHS:
+            del self._graphs[next(iter(self._graphs))]
+        graph.replay()
 
 
 @contextmanager

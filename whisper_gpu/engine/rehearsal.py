@@ -1,14 +1,15 @@
-"""A pass of every size on the model's first layers, so that all its kernels compile at once."""
+"""Compiling all of a model's kernels at once, and trying them before any caller depends on them."""
 
 from dataclasses import replace
 
 import torch
 
-from whisper_gpu_kernels.batch import Batch, BatchShape, Member
+from whisper_gpu_kernels.batch import Batch, BatchShape, Member, bucket
 
-from ..audio.constants import HOP_LENGTH, N_FFT
-from .budget import USUAL_WIDTH
-from .graphs import bucket
+from ..audio.constants import HOP_LENGTH, N_FFT, N_SAMPLES
+from ..search.request import Search
+from ..search.start import RuleBook
+from .budget import CACHE_GRAIN, USUAL_WIDTH
 from .runner import Runner
 
 STEP_SIZES = sorted({bucket(rows) for rows in range(1, 1100)})
@@ -18,7 +19,10 @@ VOICE_ACTIVITY_UNITS = 128
 
 
 def rehearse(runner: Runner) -> None:
-    """Only for `Operations.prepare`: the tensors here hold nothing that could be run on."""
+    """A pass of every size on the model's first layers.
+
+    Only for `Operations.prepare`: the tensors here hold nothing that could be run on.
+    """
     config, layout, ops = runner.config, runner.layout, runner.ops
     encoder = replace(runner.encoder, layers=runner.encoder.layers[:2])
     decoder = replace(runner.decoder, layers=runner.decoder.layers[:1])
@@ -50,3 +54,17 @@ def rehearse(runner: Runner) -> None:
     units = VOICE_ACTIVITY_UNITS
     lengths = empty(1, dtype=torch.int32)
     ops.lstm(empty(1, 1, 4 * units), empty(4 * units, units), lengths, empty(1, 2, units))
+
+
+def try_out(runner: Runner) -> None:
+    """Really take a window of silence through one step, so that a launch that fails does so now."""
+    config, device = runner.config, runner.layout.device
+    silence = torch.zeros(N_SAMPLES + N_FFT, device=device)
+    mel = runner.ops.log_mel(silence, silence.new_ones(config.n_mels, N_FFT // 2 + 1), HOP_LENGTH)
+    search = Search(prompt=(runner.tokenizer.sot,))
+    rules = RuleBook(runner.tokenizer, config.n_text_ctx, device).rules(search)
+    [cache] = runner.encode([mel])
+    member = Member((1,), 1, cache, runner.caches.self_cache(1, CACHE_GRAIN), rules)
+    runner.start([member], [search])
+    runner.step([member], 1)
+    runner.table.cpu()  # waits for the device, which reports a fault only then

@@ -7,8 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from whisper_gpu_kernels import Operations, reference
+from whisper_gpu_kernels import Operations, batched, reference
 from whisper_gpu_kernels.batch import Batch, BatchShape, Member, Vocabulary
+from whisper_gpu_kernels.batched.pools import Pools
+from whisper_gpu_kernels.caches import Caches, empty_cache
 from whisper_gpu_kernels.rows import row_table, rows_of
 
 from ..model.alignment import Aligner
@@ -19,7 +21,7 @@ from ..model.precision import Precision
 from ..model.weights import Weights
 from ..search.request import Search
 from ..search.start import starting_rows
-from .graphs import Graphs, bucket
+from .graphs import Graphs
 from .transfers import Transfers
 
 # Windows times the model's width. Python launches a larger pass faster than the GPU runs it.
@@ -35,6 +37,7 @@ class Runner:
         ops: Operations,
         max_rows: int,
         transfers: Transfers,
+        max_windows: int = 1,
     ) -> None:
         self.config, self.tokenizer = config, tokenizer = checkpoint.config, checkpoint.tokenizer
         self.layout = layout = precision.layout(config, transfers.device)
@@ -49,9 +52,20 @@ class Runner:
         self.rows = rows_of(self.table)
         self._aligner = Aligner(self.decoder, config.alignment_heads, tokenizer.eot)
         self._upload = transfers.upload
-        # Plain torch reads the rows from the device as it goes, so it cannot run ahead of the host.
-        self.runs_ahead = layout.device.type == "cuda" and ops is not reference
-        self._graphs = Graphs() if self.runs_ahead else None
+        # The reference reads the rows from the device as it goes, so the host cannot run ahead.
+        self.runs_ahead = ops is not reference
+        self._graphs = Graphs() if self.runs_ahead and layout.device.type == "cuda" else None
+        self.caches = Caches(layout)
+        if ops is batched:
+            self.caches = Pools(
+                layout,
+                max_windows=max_windows,
+                max_rows=max_rows,
+                positions=config.n_text_ctx,
+                vocabulary=config.n_vocab,
+                on_move=self._graphs.forget if self._graphs else lambda: None,
+            )
+        self._fed = np.zeros(len(self.table), np.int64)  # the most positions that a row can have
         # What graphs read must stay at one address.
         self._encoder_inputs: dict[int, tuple[Tensor, Tensor]] = {}
         self._tables: dict[tuple[bool, BatchShape], Tensor] = {}
@@ -68,9 +82,9 @@ class Runner:
             mels[0].new_empty(count, *mels[0].mT.shape, dtype=self.layout.dtype),
             mels[0].new_empty(count, dtype=torch.int64),
         )
-        caches = [self.layout.cross_cache() for _ in mels]
         mel.copy_(torch.stack(list(mels)).mT)
-        self._upload(np.array([cache.data_ptr() for cache in caches]), into=addresses)
+        caches = self.caches.cross_caches(count)
+        self._upload(np.array([self.caches.address(cache) for cache in caches]), into=addresses)
 
         def work() -> None:
             self.decoder.remember(self.encoder(mel), caches, addresses)
@@ -112,9 +126,12 @@ class Runner:
 
     def step(self, members: Sequence[Member], count: int) -> None:
         """Advance every live row of `members` by `count` tokens."""
-        if self._stepping is None or self._stepping.members != members:
-            self._stepping = self.step_batch(members)
+        leaders = [member.rows[0] for member in members]
+        self._fed[leaders] += count
+        reach = min(int(self._fed[leaders].max()), self.config.n_text_ctx)
         batch = self._stepping
+        if batch is None or batch.members != members or batch.reach < reach:
+            batch = self._stepping = self.step_batch(members, reach)
         for _ in range(count):
             if self._graphs:
                 self._graphs.run((batch.prefill, batch.shape), partial(self._step, batch))
@@ -125,26 +142,33 @@ class Runner:
         """Let go of the caches that the last step used."""
         self._stepping = None
 
-    def forget_graphs(self) -> None:
-        """Let go of the scratch memory that they hold."""
-        self._graphs = self._graphs and Graphs()
+    def release_memory(self) -> None:
+        """Let go of all but the weights. No cache may be used afterwards."""
+        self.forget_batch()
+        self.caches.release()
+        if self._graphs:
+            self._graphs.forget()
+        empty_cache(self.layout.device)  # for CUDA's own needs, which torch cannot serve
 
     def prefill_batch(
         self, members: Sequence[Member], searches: Sequence[Search], *, graphed: bool = False
     ) -> Batch:
         own = self._upload(np.concatenate([member.rows for member in members]))
         self.table.index_copy_(0, own, self._upload(starting_rows(searches)))
-        return self._batch(members, prefill=True, graphed=graphed)
+        for member in members:
+            self._fed[member.rows[0]] = member.prompt_length - 1  # a step feeds the last again
+        return self._bind(self.caches.batch(members, self.rows, prefill=True, reach=0), graphed)
 
-    def step_batch(self, members: Sequence[Member]) -> Batch:
-        return self._batch(members, prefill=False, graphed=self._graphs is not None)
+    def step_batch(self, members: Sequence[Member], reach: int) -> Batch:
+        """For steps after which no row will have fed more than `reach` positions."""
+        batch = self.caches.batch(members, self.rows, prefill=False, reach=reach)
+        return self._bind(batch, graphed=self._graphs is not None)
 
-    def _batch(self, members: Sequence[Member], *, prefill: bool, graphed: bool) -> Batch:
-        batch = Batch(members, self.rows, prefill=prefill)
+    def _bind(self, batch: Batch, graphed: bool) -> Batch:
         shape = batch.shape
         if graphed:
-            shape = shape._replace(queries=bucket(shape.queries), tiles=bucket(shape.tiles))
-            key = prefill, shape
+            shape = batch.padded_shape()
+            key = batch.prefill, shape
             table = self._tables[key] = self._upload(batch.table(shape), self._tables.get(key))
         else:
             table = self._upload(batch.table(shape))

@@ -32,13 +32,15 @@ class Scheduler:
         return int(self._ceiling)
 
     def queue_slot(self, slot: Slot) -> None:
-        needed = self._budget.slot_bytes + self._widest_search_bytes(slot)
-        if needed > self._budget.cache_bytes:
+        budget = self._budget
+        row_bytes = budget.search_bytes(1, budget.max_positions)
+        widest = min(budget.max_rows, (budget.cache_bytes - budget.slot_bytes) // row_bytes)
+        if slot.max_width > widest:
             raise DeviceError(
-                f"a search {slot.max_width} wide needs {needed / 1e9:.1f} GB beside the model and "
-                f"{self._budget.cache_bytes / 1e9:.1f} GB is available; lower beam_size and best_of"
+                f"a search {slot.max_width} wide does not fit in memory beside the model; "
+                f"lower beam_size and best_of to {widest}"
             )
-        slot.turn = next(self._arrivals) + slot.priority * HANDICAP * self._budget.max_windows
+        slot.turn = next(self._arrivals) + slot.priority * HANDICAP * budget.max_windows
         bisect.insort(self._waiting_slots, slot, key=lambda each: each.turn)
 
     def queue_job(self, job: Job) -> None:

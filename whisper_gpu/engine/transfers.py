@@ -16,13 +16,14 @@ class Transfers:
 
     def upload(self, data: np.ndarray | Tensor, into: Tensor | None = None) -> Tensor:
         tensor = torch.as_tensor(data)
-        if self.device.type == "cuda":  # a copy from pageable memory may wait for queued kernels
+        is_cuda = self.device.type == "cuda"
+        if is_cuda:  # a copy from pageable memory may wait for queued kernels
             pinned = torch.empty(tensor.shape, dtype=tensor.dtype, pin_memory=True)
             np.copyto(pinned.numpy(), tensor.numpy())  # torch's own copy would wake a thread pool
             tensor = pinned
         if into is None:
-            return tensor.to(self.device, non_blocking=True)
-        return into.copy_(tensor, non_blocking=True)
+            return tensor.to(self.device, non_blocking=is_cuda)
+        return into.copy_(tensor, non_blocking=is_cuda)
 
     def fetch(self, tensor: Tensor) -> asyncio.Future[np.ndarray]:
         """Queue the copy now, so that it sees nothing that is queued later."""

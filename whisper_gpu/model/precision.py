@@ -1,16 +1,15 @@
 """What each compute type means for every kind of layer. docs/precision.md has the reasons."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import torch
 
 from whisper_gpu_kernels.caches import CacheLayout
+from whisper_gpu_kernels.target import Target, is_nvidia
 from whisper_gpu_kernels.weights import FLOAT8, Form
 
 from .config import ModelConfig
-
-FLOAT8_CAPABILITY = (8, 9)
 
 
 class Forms(NamedTuple):
@@ -46,12 +45,18 @@ class Precision:
             return cls(compute_type, getattr(torch, compute_type))
         if device.type == "cpu":
             return cls("int8", torch.float32, INT8_PRODUCTS, WEIGHTS_ONLY, logits=_WIDE)
-        return cls.int8_on_gpu(torch.cuda.get_device_capability(device))
+        return cls.int8_on_gpu(has_float8=is_nvidia(device) and Target.of(device).has_float8)
 
     @classmethod
-    def int8_on_gpu(cls, capability: tuple[int, int]) -> "Precision":
-        encoder = MIXED_PRODUCTS if capability >= FLOAT8_CAPABILITY else INT8_PRODUCTS
+    def int8_on_gpu(cls, *, has_float8: bool) -> "Precision":
+        encoder = MIXED_PRODUCTS if has_float8 else INT8_PRODUCTS
         return cls("int8", torch.float16, encoder, WEIGHTS_ONLY, int8_audio=True)
+
+    def for_torch(self) -> "Precision":
+        """On a GPU, torch's own operations gain nothing from 8 bits but room for the weights."""
+        if self.name != "int8":
+            return self
+        return replace(self, encoder=WEIGHTS_ONLY, int8_audio=False)
 
     def layout(self, config: ModelConfig, device: torch.device) -> CacheLayout:
         shape = config.n_text_layer, config.n_head, config.n_audio_ctx

@@ -46,7 +46,7 @@ class RuleBook:
         banned = np.zeros(self._tokenizer.n_vocab, dtype=bool)
         banned[list(suppress)] = True
         banned[self._tokenizer.no_timestamps] |= timestamps
-        return torch.from_numpy(banned).to(self._device, non_blocking=True)
+        return torch.from_numpy(banned).to(self._device, non_blocking=self._device.type == "cuda")
 
 
 def starting_rows(searches: Sequence[Search]) -> Tensor:

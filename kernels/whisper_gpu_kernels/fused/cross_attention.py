@@ -13,6 +13,7 @@ from torch import Tensor
 
 from .. import batch as batches
 from ..batch import Batch
+from ..target import Target
 from .common import (
     HEAD_SIZE,
     NEVER,
@@ -27,7 +28,6 @@ from .common import (
 )
 from .eight_bits import widen_pairs
 from .launcher import Launcher
-from .target import Target
 
 TILE = tl.constexpr(batches.TILE)
 PAIRS = tl.constexpr(HEAD_SIZE.value // 2)
@@ -213,5 +213,7 @@ def cross_attention(gpu: Launcher, q: Tensor, batch: Batch, layer: int) -> Tenso
         STAGES=stages,
         num_warps=warps,
         num_stages=stages,
+        # Elsewhere shared memory limits the programs, so the assembler need not spill to fit more.
+        maxnreg=None if gpu.target.is_hopper else 255,
     )
     return out

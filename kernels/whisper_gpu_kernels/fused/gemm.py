@@ -1,7 +1,7 @@
 """Matrix products on tensor cores, with the norm, bias, GELU and residual in their epilogue.
 
-For a large product, programs stay resident and walk over the tiles, so that one tile's loads
-overlap the epilogue before it. Tensor descriptors need rows that are a multiple of 16 bytes long.
+For a large product on Hopper, programs stay resident and walk over the tiles, so that one tile's
+loads overlap the epilogue before it. Elsewhere two programs share a multiprocessor to that end.
 """
 
 from typing import NamedTuple
@@ -9,9 +9,9 @@ from typing import NamedTuple
 import triton
 import triton.language as tl
 from torch import Tensor
-from triton.tools.tensor_descriptor import TensorDescriptor
 
 from .. import caches as cache_layout
+from .blocks import in_blocks, load_block, store_block
 from .common import HEAD_SIZE, await_inputs, dot, gelu, release_next
 from .eight_bits import SMALLEST_PEAK, narrow, widen
 from .launcher import Launcher
@@ -107,39 +107,48 @@ def gemm_kernel(
     OVERLAP: tl.constexpr,
 ):
     """Writes to `out`, or head by head to the `caches` of windows that have FRAMES rows each."""
-    STORED: tl.constexpr = tl.int8 if INT8_CACHES else x.dtype
-    SUMS: tl.constexpr = tl.int32 if x.dtype == tl.int8 else tl.float32
+    OPERAND: tl.constexpr = x.dtype if COPY_ENGINE else x.dtype.element_ty
+    STORED: tl.constexpr = tl.int8 if INT8_CACHES else OPERAND
+    SUMS: tl.constexpr = tl.int32 if tl.int8 == OPERAND else tl.float32
+    # With no next tile to hide its loads behind, the epilogue's go first, if registers allow.
+    EARLY: tl.constexpr = not RESIDENT and PIECES == 1
     await_inputs(OVERLAP)
     release_next(OVERLAP)
     n_tiles = tl.cdiv(n_rows, ROWS) * tl.cdiv(n_outputs, OUTPUTS)
     # The epilogue counts tiles for itself: sharing the loop's counter would stop the pipelining.
     finishing = tl.program_id(0) - tl.num_programs(0)
-    for tile in tl.range(tl.program_id(0), n_tiles, tl.num_programs(0), flatten=RESIDENT):
+    # A loop that plainly runs once is no loop, and keeps no addresses in registers for a next turn.
+    turns = (tl.program_id(0), n_tiles, tl.num_programs(0)) if RESIDENT else (0, 1, 1)
+    for turn in tl.range(turns[0], turns[1], turns[2], flatten=RESIDENT):
+        tile = turn if RESIDENT else tl.program_id(0)
         row, output = corner(tile, n_rows, n_outputs, ROWS, OUTPUTS)
-        if not RESIDENT:  # with no next tile to hide these loads behind, they go first
+        if EARLY:
             outputs = output + tl.arange(0, OUTPUTS)[None, :]
             scale = load_or(row_scales, row + tl.arange(0, ROWS)[:, None], n_rows, 1.0)
             gain = load_or(output_scales, outputs, n_outputs, 1.0)
             shift = load_or(bias, outputs, n_outputs, 0.0)
         y = tl.zeros((ROWS, OUTPUTS), SUMS)
         for start in range(0, INPUTS, STEP):
-            left, right = x.load([row, start]), weight.load([output, start])
+            left = load_block(x, row, start, n_rows, INPUTS, (ROWS, STEP), COPY_ENGINE)
+            right = load_block(
+                weight, output, start, n_outputs, INPUTS, (OUTPUTS, STEP), COPY_ENGINE
+            )
             # As the left operand, a widened weight would stay in registers, which is faster. But
             # Triton 3.6 then reuses those registers while Hopper's products still read them.
-            if x.dtype != weight.dtype:
+            if left.dtype != right.dtype:
                 right = widen(right)
             y = dot(left, right.T, y)
 
         finishing += tl.num_programs(0)
         row, output = corner(finishing, n_rows, n_outputs, ROWS, OUTPUTS)
         rows = row + tl.arange(0, ROWS)[:, None]
-        if RESIDENT:
+        if not EARLY:
             scale = load_or(row_scales, rows, n_rows, 1.0)
         pieces = split_columns(y * scale, PIECES)
         for index in tl.static_range(PIECES):
             first = output + index * (OUTPUTS // PIECES)
             outputs = first + tl.arange(0, OUTPUTS // PIECES)[None, :]
-            if RESIDENT:
+            if not EARLY:
                 gain = load_or(output_scales, outputs, n_outputs, 1.0)
                 shift = load_or(bias, outputs, n_outputs, 0.0)
             piece = pieces[index] * gain + shift
@@ -148,12 +157,8 @@ def gemm_kernel(
             piece *= load_or(result_scales, outputs, n_outputs, 1.0)
             if caches is not None:
                 store_head(caches, piece, rows, first, n_rows, n_outputs, FRAMES, STORED)
-            elif ACCUMULATE and COPY_ENGINE:  # which adds in L2, so the tile need not be read
-                out.atomic_add([row, first], piece.to(out.dtype))
             else:
-                if ACCUMULATE:
-                    piece += out.load([row, first])
-                out.store([row, first], piece.to(out.dtype))
+                store_block(out, row, first, n_rows, n_outputs, piece, ACCUMULATE, COPY_ENGINE)
 
 
 def gemm(
@@ -176,10 +181,10 @@ def gemm(
     gpu.launch(
         gemm_kernel,
         (min(n_tiles, tile.resident * gpu.target.multiprocessors or n_tiles),),
-        TensorDescriptor.from_tensor(x, [tile.rows, tile.inputs]),
-        TensorDescriptor.from_tensor(weight, [tile.outputs, tile.inputs]),
+        in_blocks(gpu.target, x, [tile.rows, tile.inputs]),
+        in_blocks(gpu.target, weight, [tile.outputs, tile.inputs]),
         *(*scales, bias),
-        None if out is None else TensorDescriptor.from_tensor(out, piece),
+        None if out is None else in_blocks(gpu.target, out, piece),
         *(caches, n_rows, n_outputs),
         INPUTS=n_inputs,
         FRAMES=None if caches is None else n_rows // len(caches),
@@ -190,7 +195,7 @@ def gemm(
         OUTPUTS=tile.outputs,
         STEP=tile.inputs,
         PIECES=tile.pieces,
-        COPY_ENGINE=gpu.target.has_copy_engine,
+        COPY_ENGINE=gpu.target.is_hopper,
         RESIDENT=tile.resident > 0,
         num_warps=tile.warps,
         num_stages=tile.stages,

@@ -11,7 +11,7 @@ import torch
 import triton
 from torch import Tensor
 
-from .target import Target
+from ..target import Target
 
 MAX_SPLIT_TILES = 4096  # output tiles in one launch whose work is split between programs
 
@@ -31,6 +31,7 @@ class Launcher:
         """A kernel that takes OVERLAP starts early if the GPU allows: see `common.await_inputs`."""
         if "OVERLAP" in kernel.arg_names:
             constants["OVERLAP"] = constants["launch_pdl"] = self.target.overlaps_launches
+        constants["enable_fp_fusion"] = True  # Triton 3.9 warns that it will stop being the default
         if self._compiled is None:
             kernel[grid](*arguments, **constants)
         else:

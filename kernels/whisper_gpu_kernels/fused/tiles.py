@@ -1,12 +1,15 @@
-"""The tile for each matrix product, by rule. The figures come from sweeps on an H100."""
+"""The tile for each matrix product, by rule.
+
+The figures come from sweeps on an H100, of its own code and of that for compute capability 8.6.
+"""
 
 from torch import Tensor
 from triton import cdiv
 
+from ..target import Target
 from ..weights import Quantized, Weight, parts_of
 from .gemm import GemmTile
 from .matvec import MatvecTile
-from .target import Target
 
 FEW_ROWS = 8
 LONG_INPUTS = 3000  # of a feed-forward's second layer, whose tiles must be narrow to fit
@@ -28,7 +31,6 @@ SIXTEEN_ROWS = GemmTile(rows=16, outputs=32, inputs=256, stages=6)
 FEW_WAVES = GemmTile(rows=128, outputs=128, inputs=64, stages=5, resident=1)
 MANY_WAVES = GemmTile(rows=128, outputs=256, inputs=64, stages=4, warps=8, resident=1, pieces=4)
 MANY_WAVES_WITH_GELU = MANY_WAVES._replace(stages=3, pieces=1)
-WAVES_OFF_HOPPER = GemmTile(rows=128, outputs=128, inputs=32, stages=3, resident=2, pieces=2)
 SIXTEEN_LOGIT_ROWS = GemmTile(rows=16, outputs=128, inputs=64, stages=4, resident=2)
 LOGIT_ROWS = GemmTile(rows=64, outputs=128, inputs=64, stages=6, resident=1)
 
@@ -37,6 +39,11 @@ LOGIT_ROWS = GemmTile(rows=64, outputs=128, inputs=64, stages=6, resident=1)
 EIGHT_BITS = GemmTile(rows=128, outputs=128, inputs=128, stages=3)
 EIGHT_BIT_WAVES = MANY_WAVES._replace(inputs=128, stages=3, pieces=1)
 EIGHT_BIT_LONG_WAVES = MANY_WAVES._replace(inputs=128)
+
+# Other cards' products take their operands from registers, so a wider tile or a longer step spills.
+WAVES_OFF_HOPPER = GemmTile(rows=128, outputs=128, inputs=32, stages=5, pieces=2)
+EIGHT_BITS_OFF_HOPPER = WAVES_OFF_HOPPER._replace(inputs=64, pieces=4)
+THIRTY_TWO_ROWS = GemmTile(rows=32, outputs=32, inputs=128, stages=5)
 
 # Exact float32 products cannot use tensor cores, and no tile makes them fast.
 FLOAT32 = GemmTile(rows=32, outputs=64, inputs=32, stages=3)
@@ -52,21 +59,22 @@ def for_linear(target: Target, rows: int, weight: Weight, gelu: bool) -> MatvecT
 def for_cross_caches(target: Target, weight: Tensor) -> GemmTile:
     if weight.element_size() == 4:
         return FLOAT32
-    return MANY_WAVES if target.is_hopper else WAVES_OFF_HOPPER
+    return MANY_WAVES if target.is_hopper else _in_pairs(target, WAVES_OFF_HOPPER)
 
 
 def for_logits(target: Target, rows: int, weight: Tensor) -> MatvecTile | GemmTile:
     if weight.element_size() == 4:
         return FLOAT32
-    if rows == 1 and (tile := _for_few_rows(target, rows, weight)):
-        return tile._replace(outputs=8)
-    return _fitted(target, SIXTEEN_LOGIT_ROWS if rows <= 16 else LOGIT_ROWS, result_bytes=4)
+    if rows == 1 and (narrow := _for_few_rows(target, rows, weight)):
+        return narrow._replace(outputs=8)
+    tile = _fitted(target, SIXTEEN_LOGIT_ROWS if rows <= 16 else LOGIT_ROWS, result_bytes=4)
+    return tile if target.is_hopper else tile._replace(resident=0)
 
 
 def _for_eight_bits(target: Target, rows: int, weight: Tensor, gelu: bool) -> GemmTile:
     outputs, inputs = weight.shape
     if not target.is_hopper:
-        return EIGHT_BITS._replace(inputs=64)
+        return _in_pairs(target, EIGHT_BITS_OFF_HOPPER, operand_bytes=1)
     if gelu or rows <= TWO_WINDOWS or outputs % MANY_WAVES.outputs:
         return EIGHT_BITS
     return EIGHT_BIT_LONG_WAVES if inputs > LONG_INPUTS else EIGHT_BIT_WAVES
@@ -77,14 +85,36 @@ def _for_batch(target: Target, rows: int, weight: Tensor, gelu: bool) -> GemmTil
         return FLOAT32
     if rows <= 16:
         return _fitted(target, SIXTEEN_ROWS)
-    for tile in ONE_WAVE:
-        if cdiv(rows, tile.rows) * cdiv(len(weight), tile.outputs) <= target.multiprocessors:
-            return _fitted(target, tile)
     if not target.is_hopper:
-        return WAVES_OFF_HOPPER
+        return _off_hopper(target, rows, len(weight))
+    for tile in ONE_WAVE:
+        if _waves(target, tile, rows, len(weight)) <= 1:
+            return _fitted(target, tile)
     if gelu:
         return MANY_WAVES_WITH_GELU
     return FEW_WAVES if rows <= TWO_WINDOWS or len(weight) % MANY_WAVES.outputs else MANY_WAVES
+
+
+def _off_hopper(target: Target, rows: int, outputs: int) -> GemmTile:
+    """Such a card may have few multiprocessors, and no arithmetic to spare on padding."""
+    if rows <= THIRTY_TWO_ROWS.rows:
+        return _fitted(target, THIRTY_TWO_ROWS)
+    for tile in ONE_WAVE[:-1]:
+        if _waves(target, tile, rows, outputs) <= 1:
+            return _fitted(target, tile)
+    return _fitted(target, tile) if rows <= tile.rows else _in_pairs(target, WAVES_OFF_HOPPER)
+
+
+def _in_pairs(target: Target, tile: GemmTile, operand_bytes: int = 2) -> GemmTile:
+    """As many stages as let two programs share a multiprocessor, and hide each other's epilogue."""
+    buffers = (
+        target.shared_memory // 2 // ((tile.rows + tile.outputs) * tile.inputs * operand_bytes)
+    )
+    return tile._replace(stages=min(tile.stages, buffers + 1))  # the last stage is in registers
+
+
+def _waves(target: Target, tile: GemmTile, rows: int, outputs: int) -> float:
+    return cdiv(rows, tile.rows) * cdiv(outputs, tile.outputs) / target.multiprocessors
 
 
 def _for_few_rows(target: Target, rows: int, weight: Tensor) -> MatvecTile | None:

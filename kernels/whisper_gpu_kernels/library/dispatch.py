@@ -79,7 +79,7 @@ def backend(device: torch.device) -> Iterator["Kernels"]:
 def kernels_for(device: torch.device) -> "Kernels | None":
     if not runs_kernels(device):
         return None
-    from ..fused.target import Target
+    from ..target import Target
     from .kernels import Kernels
 
     return Kernels(Target.of(device), device)

@@ -12,12 +12,13 @@ from ..operations import MEDIAN_WIDTH
 def warp_time(weights: Iterable[Tensor]) -> Tensor:
     starts = []
     for heads in weights:
-        filtered = torch.stack([_median_filter(head) for head in heads.cpu()])
+        filtered = torch.stack([median_filter(head) for head in heads.cpu()])
         starts += _cheapest_path(-filtered.mean(dim=0).double())
     return torch.tensor(starts, dtype=torch.int32, device=heads.device)
 
 
-def _median_filter(x: Tensor) -> Tensor:
+def median_filter(x: Tensor) -> Tensor:
+    """Along the last of two or three dimensions."""
     reach = MEDIAN_WIDTH // 2
     if x.shape[-1] <= reach:  # too short to mirror
         return x

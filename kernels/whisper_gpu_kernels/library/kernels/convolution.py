@@ -87,7 +87,7 @@ def conv(
     activation: str | None,
     out: Tensor,
 ) -> None:
-    tile = tiles.for_conv(weight)
+    tile = tiles.for_conv(gpu.target, weight)
     outputs, inputs = weight.shape[:2]
     area = prod(window.positions)
     gpu.launch(

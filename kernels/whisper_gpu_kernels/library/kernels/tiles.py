@@ -6,7 +6,7 @@ from typing import NamedTuple
 from torch import Tensor
 from triton import cdiv, next_power_of_2
 
-from ...fused.target import Target
+from ...target import Target
 
 VECTOR_BYTES = 16
 SHORTEST_PEELED = 256  # elements. Under that, the edges cost more than narrow loads do
@@ -142,12 +142,14 @@ class ProductTile(NamedTuple):
 
 
 CONV = ProductTile(pixels=128, outputs=128, step=64, warps=4, stages=3)
+CONV_OFF_HOPPER = CONV._replace(outputs=64)  # whose operands need registers too
 CONV_FLOAT32 = ProductTile(pixels=128, outputs=64, step=16, warps=4, stages=3)
 
 
-def for_conv(weight: Tensor) -> ProductTile:
+def for_conv(target: Target, weight: Tensor) -> ProductTile:
     """No side of a matrix product is under 16."""
-    tile = CONV_FLOAT32 if weight.element_size() == 4 else CONV
+    tile = CONV if target.is_hopper else CONV_OFF_HOPPER
+    tile = CONV_FLOAT32 if weight.element_size() == 4 else tile
     return tile._replace(
         outputs=min(tile.outputs, max(_fit(len(weight)), 16)),
         step=min(tile.step, max(_fit(weight[0].numel()), 16)),
