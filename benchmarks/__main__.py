@@ -17,15 +17,25 @@ from typing import Any, get_args
 import torch
 from huggingface_hub import snapshot_download
 
-from benchmarks import chart, comparison, kernels, machine, memory, report, speech, startup
-from benchmarks.settings import OURS, Row, Settings
+from benchmarks import (
+    chart,
+    comparison,
+    kernels,
+    machine,
+    memory,
+    report,
+    small_card,
+    speech,
+    startup,
+)
+from benchmarks.settings import OURS, PATHS, Row, Settings
 from benchmarks.shapes import N_TOKENS, SHAPES
 from benchmarks.workers import Job, describe, run_jobs
 from whisper_gpu.api.hardware import ComputeType, choose_compute_type
 from whisper_gpu.errors import ModelError
 from whisper_gpu.model.checkpoints.hub import REPOSITORIES, locate
 
-SECTIONS = ("fixed", "speech", "kernels", "memory", "startup")
+SECTIONS = ("fixed", "speech", "kernels", "memory", "small-card", "startup")
 _LIBRARIES = {
     "graphed-torch": "torch",
     "faster-whisper": "ctranslate2",
@@ -64,6 +74,13 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     add = parser.add_argument
     add("--sections", nargs="+", choices=SECTIONS, default=SECTIONS, help="default: all")
     add("--shapes", nargs="+", choices=SHAPES, help="default: large-v3 turbo; tiny on a CPU")
+    add(
+        "--paths",
+        nargs="+",
+        choices=PATHS,
+        default=PATHS[:1],
+        help="what the product runs on. sm_86 is the kernels as that older card gets them",
+    )
     add("--peers", nargs="*", choices=comparison.PEERS, help="default: those installed")
     add("--speech-peers", nargs="*", choices=speech.PEERS, help="default: those in --peers")
     add("--speech", nargs="+", type=Path, default=[], metavar="FOLDER", help="real recordings")
@@ -123,20 +140,25 @@ def _measure(args: argparse.Namespace) -> Iterator[Row]:
             jobs += [job for job in repeated if _depends_on_precision(job)]
         jobs = [job for job in jobs if job.section in args.sections]
         # The product's first and the slowest peer's last, in case the deadline comes.
-        jobs.sort(key=lambda job: [OURS, *comparison.PEERS].index(job.system))
+        peers = list(comparison.PEERS)
+        jobs.sort(key=lambda job: peers.index(job.system) if job.system in peers else -1)
         yield from run_jobs(jobs, args.timeout, deadline)
 
 
 def _jobs(settings: Settings, args: argparse.Namespace) -> Iterator[Job]:
     job = partial(Job, compute_type=settings.compute_type)
-    yield job("fixed", OURS, partial(comparison.prepare_ours, settings))
-    if settings.speech:
-        yield job("speech", OURS, partial(speech.prepare_ours, settings))
-    for shape in settings.shapes:
-        yield job("memory", OURS, partial(memory.measure, settings, shape))
+    for path in args.paths:
+        ours = replace(settings, path=path)
+        yield job("fixed", ours.system, partial(comparison.prepare_ours, ours))
+        if settings.speech:
+            yield job("speech", ours.system, partial(speech.prepare_ours, ours))
+        for shape in settings.shapes:
+            yield job("memory", ours.system, partial(memory.measure, ours, shape))
+            if settings.on_gpu:
+                yield job("small-card", ours.system, partial(small_card.measure, ours, shape))
+        if settings.on_gpu and path != "torch":
+            yield job("kernels", ours.system, partial(kernels.measure, ours))
     yield job("startup", OURS, partial(startup.measure, settings))
-    if settings.on_gpu:
-        yield job("kernels", OURS, partial(kernels.measure, settings.device))
     for peer in args.peers:
         yield job("fixed", peer, partial(comparison.prepare_peer, settings, peer))
     for peer in args.speech_peers if settings.speech else ():
@@ -144,7 +166,8 @@ def _jobs(settings: Settings, args: argparse.Namespace) -> Iterator[Job]:
 
 
 def _depends_on_precision(job: Job) -> bool:
-    return job.system in (OURS, "faster-whisper") and job.section in ("fixed", "speech", "memory")
+    has_precisions = job.system.startswith(OURS) or job.system == "faster-whisper"
+    return has_precisions and job.section in ("fixed", "speech", "memory")
 
 
 def _save(results: dict[str, Any], path: Path | None) -> None:

@@ -31,10 +31,12 @@ _SLOW_MS = 1000  # a run this long is steady enough to be timed once
 def prepare_ours(settings: Settings) -> Iterator[Row]:
     from benchmarks import fixed_work
 
+    backend = settings.take_path()
+
     def measure(checkpoint: Checkpoint) -> Iterator[Row]:
         cases = [case for case in CASES if case.shape == checkpoint.name]
         for row in fixed_work.measure(
-            checkpoint, cases, settings.device, settings.precision, settings.tokens
+            checkpoint, cases, settings.device, settings.precision, settings.tokens, backend
         ):
             yield {"shape": checkpoint.name, **row}
 

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import conv1d, gelu, scaled_dot_product_attention
 
-from benchmarks.settings import Row
+from benchmarks.settings import Row, Settings
 from whisper_gpu_kernels import Operations, for_device, reference
 from whisper_gpu_kernels.batch import Batch, Member, Rules, Vocabulary
 from whisper_gpu_kernels.caches import HEAD_SIZE, CacheLayout
@@ -35,8 +35,9 @@ class Contest(NamedTuple):
     torch: Callable[[int], object]
 
 
-def measure(device: torch.device) -> Iterator[Row]:
-    ops = for_device(device)
+def measure(settings: Settings) -> Iterator[Row]:
+    device = settings.device
+    ops = for_device(device, settings.take_path())
     with device, torch.inference_mode():
         for contests in (_encoder, _decoder_products, _decoder_attention, _token_choice):
             for name, shape, unit, work, *calls in contests(ops):

@@ -39,14 +39,17 @@ def times_by_case(rows: Iterable[Row]) -> dict[str, dict[str, float]]:
 
 def _fixed(rows: Sequence[Row]) -> Table:
     systems = list(dict.fromkeys(row["system"] for row in rows))
-    errors = {case_name(row): f"{row['logits_error']:.1e}" for row in rows if row["system"] == OURS}
+    errors: dict[str, list[str]] = {}
+    for row in rows:
+        if "logits_error" in row:
+            errors.setdefault(case_name(row), []).append(f"{row['logits_error']:.1e}")
     table = [["Work", *systems, "Against the best peer", "Against graphed torch", "Logits error"]]
     for case, times in times_by_case(rows).items():
-        peers = [ms for system, ms in times.items() if system not in (OURS, BASELINE)]
+        peers = [ms for system, ms in times.items() if not system.startswith((OURS, BASELINE))]
         others = min(peers, default=None), times.get(BASELINE)
         figures = [f"{times[system]:.1f}" if system in times else "" for system in systems]
         ratios = [_ratio(other, times.get(OURS)) for other in others]
-        table.append([case, *figures, *ratios, errors.get(case, "")])
+        table.append([case, *figures, *ratios, ", ".join(errors.get(case, []))])
     return table
 
 
@@ -65,17 +68,28 @@ def _speech(rows: Sequence[Row]) -> Table:
 
 
 def _kernels(rows: Sequence[Row]) -> Table:
-    table = [["Kernel", "Shape", "Unit", "Ours", "torch", "Ratio"]]
+    table = [["Kernel", "System", "Shape", "Unit", "Ours", "torch", "Ratio"]]
     for row in rows:
         figures = [f"{row[system]:.0f}" for system in ("ours", "torch")]
         ratio = _ratio(row["ours"], row["torch"])
-        table.append([row["name"], str(row["shape"]), row["unit"], *figures, ratio])
+        table.append([row["name"], row["system"], str(row["shape"]), row["unit"], *figures, ratio])
     return table
 
 
 def _memory(rows: Sequence[Row]) -> Table:
-    figures = [[case_name(row), f"{row['cap_gb']}", f"{row['peak_gb']:.2f}"] for row in rows]
-    return [["Work", "Cap", "Peak"], *figures]
+    table = [["Work", "System", "Cap", "Peak"]]
+    for row in rows:
+        table.append([case_name(row), row["system"], f"{row['cap_gb']}", f"{row['peak_gb']:.2f}"])
+    return table
+
+
+def _small_card(rows: Sequence[Row]) -> Table:
+    table = [["Work", "System", "Card", "Seconds", "The batch shrank"]]
+    for row in rows:
+        card = f"{row['card_gb']} GB" + (", then filled" if row["filled"] else "")
+        figures = f"{row['seconds']:.1f}", "yes" if row["shrank"] else "no"
+        table.append([case_name(row), row["system"], card, *figures])
+    return table
 
 
 def _startup(rows: Sequence[Row]) -> Table:
@@ -111,5 +125,6 @@ _SECTIONS: dict[str, tuple[str, Callable[[Sequence[Row]], Table]]] = {
     "speech": ("Real speech, from paths to text", _speech),
     "kernels": ("Kernels", _kernels),
     "memory": ("Memory, in GB", _memory),
+    "small-card": ("Small cards", _small_card),
     "startup": ("Start-up, in seconds", _startup),
 }

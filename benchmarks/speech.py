@@ -26,10 +26,11 @@ _REPEATS = 3  # of ours on a GPU, where a run takes about a second
 
 def prepare_ours(settings: Settings) -> Iterator[Row]:
     load_model = whisper_gpu.load_model  # the first use imports it
+    backend = settings.take_path()
 
     def measure() -> Iterator[Row]:
         with load_model(
-            settings.model, device=settings.device, compute_type=settings.compute_type
+            settings.model, settings.device, compute_type=settings.compute_type, backend=backend
         ) as model:
             gc.freeze()  # as for the peers
             for folder in settings.speech:
