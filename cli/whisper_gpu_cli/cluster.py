@@ -90,7 +90,7 @@ def run(arguments: argparse.Namespace, console: Console) -> int:
         for path, cause in refusals.items():
             console.error(WhisperError(cause), path)
         missing = [recording for recording in missing if recording.path not in refusals]
-        report = _Report(console, len(missing) + len(found.failures))
+        report = _ClusterReport(console, len(missing) + len(found.failures))
 
         def take(table: "pa.Table") -> None:
             saved.add(table.filter(table["error"].is_valid()) if plan else table)
@@ -158,7 +158,7 @@ def _read_options(name: str) -> dict[str, dict[str, Any]]:
     return options
 
 
-class _Report:
+class _ClusterReport:
     """Failures and warnings as they come, and progress that also reads well in a log."""
 
     def __init__(self, console: Console, files: int) -> None:

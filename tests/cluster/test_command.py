@@ -18,7 +18,7 @@ from tests.cluster import without_ray
 from tests.cluster.without_ray import cluster
 from whisper_gpu import DeviceError, OptionError, Segment, Transcript, Word
 from whisper_gpu.cluster import job, rows
-from whisper_gpu.cluster.parts import Part
+from whisper_gpu.cluster.parts import TablePart
 from whisper_gpu.cluster.session import connected
 
 
@@ -95,7 +95,7 @@ def test_a_new_row_replaces_the_old_one_even_across_a_kill(format, model, monkey
     assert cluster("in", "-f", format) == 0
     put({"in/a.wav": "uno"})
     with monkeypatch.context() as patch:
-        patch.setattr(Part, "remove_rows", lambda *arguments: None)
+        patch.setattr(TablePart, "remove_rows", lambda *arguments: None)
         assert cluster("in", "-f", format) == 0
     assert len(results(format)) == 3
     put({"in/b.wav": "dos"})

@@ -23,7 +23,7 @@ _BYTES_A_WINDOW = 500_000  # 30 s at 128 kb/s
 _BACKLOG = 4  # finished jobs may pile up behind a slow one to this many times the running ones
 
 
-class Request(NamedTuple):
+class PreparedInput(NamedTuple):
     audio: AudioSource  # as `captured` gives it
     options: Options
     sample_rate: int | None
@@ -35,7 +35,7 @@ class Progress(NamedTuple):
 
 
 @dataclass(eq=False)
-class Job:
+class InputJob:
     source: Any  # the item as the caller gave it
     weight: int = 0  # its share of the budget, while it runs
     future: Future[Transcript] | None = None  # None again once it has finished
@@ -53,7 +53,7 @@ class Run:
         submit: Callable[[Options, Work[Transcript]], Future[Transcript]],
         capacity: int,
         sources: Iterable[Any],
-        prepare: Callable[[Any], Request],
+        prepare: Callable[[Any], PreparedInput],
         *,
         ordered: bool = True,
         segments: bool = False,
@@ -67,8 +67,8 @@ class Run:
         self._sources: Iterator[Any] | None = iter(sources)  # None once it has ended
         self._sources_error: Exception | None = None
         self._ordered, self._wants_segments, self._wants_progress = ordered, segments, progress
-        self._inbox: SimpleQueue[tuple[Job, Event] | None] = SimpleQueue()
-        self._jobs: dict[Job, None] = {}  # those not yet handed over, in input order
+        self._inbox: SimpleQueue[tuple[InputJob, Event] | None] = SimpleQueue()
+        self._jobs: dict[InputJob, None] = {}  # those not yet handed over, in input order
         # Twice what the engine holds, so that one lot is decoded while the other is on the GPU.
         self._budget = min(2 * capacity, _MAX_RUNNING)
         self._load = 0
@@ -108,7 +108,7 @@ class Run:
 
     def _start_next(self, sources: Iterator[Any]) -> None:
         try:
-            job = Job(next(sources))
+            job = InputJob(next(sources))
         except Exception as error:  # raised after the results of the sources before it
             self._sources = None
             self._sources_error = None if isinstance(error, StopIteration) else error
@@ -124,7 +124,7 @@ class Run:
         inbox = self._inbox
         job.future.add_done_callback(lambda future: inbox.put((job, future)))
 
-    def _submit(self, job: Job, request: Request) -> Future[Transcript]:
+    def _submit(self, job: InputJob, request: PreparedInput) -> Future[Transcript]:
         post = self._inbox.put
 
         def on_segment(segment: Segment) -> None:
@@ -147,7 +147,7 @@ class Run:
             ),
         )
 
-    def _release(self, job: Job, event: Event) -> Iterator[tuple[Any, Event]]:
+    def _release(self, job: InputJob, event: Event) -> Iterator[tuple[Any, Event]]:
         """Take note of an event, and give those that the caller may now see."""
         if isinstance(event, Progress):
             yield job.source, event

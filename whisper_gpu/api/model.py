@@ -13,7 +13,7 @@ import torch
 from whisper_gpu.api import hardware
 from whisper_gpu.api.callbacks import CallersFuture, contained
 from whisper_gpu.api.engines import EngineKeeper, Work
-from whisper_gpu.api.jobs import Request, Run
+from whisper_gpu.api.jobs import PreparedInput, Run
 from whisper_gpu.api.live import LiveStream
 from whisper_gpu.api.streams import Outcome, SegmentStream, Stream, outcomes
 from whisper_gpu.audio import SAMPLE_RATE, AudioSource, captured
@@ -148,7 +148,7 @@ class Model:
         given: Any = {k: tuple(v) if isinstance(v, Iterator) else v for k, v in options.items()}
         shared = Options.parse(**given)
 
-        def prepare(item: AudioSource | Mapping[str, Any]) -> Request:
+        def prepare(item: AudioSource | Mapping[str, Any]) -> PreparedInput:
             if not isinstance(item, Mapping):
                 return self._request(item, shared, sample_rate)
             own: Any = {"sample_rate": sample_rate, **given, **item}
@@ -252,17 +252,19 @@ class Model:
     def __repr__(self) -> str:
         return f"<whisper_gpu.Model {self.name!r} on {self.device} in {self.compute_type}>"
 
-    def _request(self, audio: AudioSource, options: Options, sample_rate: int | None) -> Request:
+    def _request(
+        self, audio: AudioSource, options: Options, sample_rate: int | None
+    ) -> PreparedInput:
         self._keeper(options.task)  # a refusal should not have to wait for a pipe
-        return Request(captured(audio), options, sample_rate)
+        return PreparedInput(captured(audio), options, sample_rate)
 
-    def _run_one(self, request: Request, fp16: bool | None, **wanted: bool) -> Run:
+    def _run_one(self, request: PreparedInput, fp16: bool | None, **wanted: bool) -> Run:
         return self._run([request], lambda _: request, request.options.task, fp16, **wanted)
 
     def _run(
         self,
         sources: Iterable[Any],
-        prepare: Callable[[Any], Request],
+        prepare: Callable[[Any], PreparedInput],
         task: str,
         fp16: bool | None,
         **wanted: bool,

@@ -55,10 +55,10 @@ class EncodedFile:
 
     def open(self) -> BinaryIO:
         """A handle with a position of its own."""
-        return io.BufferedReader(_Cursor(self), _BUFFER_BYTES)
+        return io.BufferedReader(_FileCursor(self), _BUFFER_BYTES)
 
 
-class _Cursor(io.RawIOBase):
+class _FileCursor(io.RawIOBase):
     def __init__(self, file: EncodedFile) -> None:
         self.name = file.name  # its ending is FFmpeg's only clue to formats with no header
         self._file, self._position = file, 0

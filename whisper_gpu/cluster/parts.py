@@ -22,7 +22,7 @@ from whisper_gpu.files.origins import digest_of
 _VERSION = 1
 
 
-class Part:
+class TablePart:
     def __init__(self, folder: Folder, name: str) -> None:
         self._folder, self._store, self._format = folder, folder.store, name.rpartition(".")[2]
         self.path = posixpath.join(folder.path, name)

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from whisper_gpu.cluster import rows
-from whisper_gpu.cluster.parts import Part, read_rows
+from whisper_gpu.cluster.parts import TablePart, read_rows
 from whisper_gpu.cluster.storage import Storage, is_remote
 from whisper_gpu.errors import OptionError
 from whisper_gpu.files import Done, Folder, Inputs, Recipe, Recording, Source, WriteError
@@ -34,7 +34,7 @@ class Table:
         self._failures_file = posixpath.join(path, f"failures.{format}")
         self._has_new_failures = False
         self._waiting: list[pa.Table] = []
-        self._outdated: dict[str, list[Part]] = {}  # by path, where its rows are to be replaced
+        self._outdated: dict[str, list[TablePart]] = {}  # by path: where its old rows are
         self._started = self._saved = time.monotonic()
         with writing(path):  # better now than after the first hour's work
             store.make_folder(path)
@@ -47,11 +47,11 @@ class Table:
     def survey(self, found: Inputs, recipe: Recipe) -> dict[Recording, Done]:
         """Say whether each recording is done, by the rule of `files.resuming`."""
         remove_drafts([self._folder])
-        saved: dict[str, list[tuple[Part, str]]] = defaultdict(list)  # each row's part and model
-        for part in Part.find(self._folder, self._format):
+        saved: dict[str, list[tuple[TablePart, str]]] = defaultdict(list)  # a row's part and model
+        for part in TablePart.find(self._folder, self._format):
             for key, model in part.models().items():
                 saved[key].append((part, model))
-        restamped: set[Part] = set()
+        restamped: set[TablePart] = set()
 
         def is_done(path: str) -> Done:
             if (key := rows.printable(path)) not in saved:
@@ -119,7 +119,7 @@ class Table:
     def save(self) -> None:
         waiting, self._waiting = self._waiting, []  # an interrupt must not save them twice
         if waiting:
-            Part.create(self._folder, self._format, table := pa.concat_tables(waiting))
+            TablePart.create(self._folder, self._format, table := pa.concat_tables(waiting))
             self._remove_outdated(table["path"].to_pylist())
         with writing(self._failures_file):
             if self._has_new_failures and self._failures:
@@ -136,7 +136,7 @@ class Table:
         self.save()
 
     def _remove_outdated(self, keys: Iterable[str]) -> None:
-        by_part: dict[Part, set[str]] = defaultdict(set)
+        by_part: dict[TablePart, set[str]] = defaultdict(set)
         for key in keys:
             for part in self._outdated.pop(key, ()):
                 by_part[part].add(key)
@@ -144,7 +144,7 @@ class Table:
             if self._may_change(part):
                 part.remove_rows(outdated)
 
-    def _may_change(self, part: Part) -> bool:
+    def _may_change(self, part: TablePart) -> bool:
         return self._overwrite or part.is_untouched()
 
     def _earlier_failures(self) -> list[rows.Row]:
@@ -160,7 +160,7 @@ class Table:
         raise OptionError(f"{self._failures_file} was edited, or is not whisper-gpu's: {remedy}")
 
 
-def _judge(part: Part, key: str, model: str, source: Source, recipe: Recipe) -> Done:
+def _judge(part: TablePart, key: str, model: str, source: Source, recipe: Recipe) -> Done:
     """A row names its recording, so it also stands once that has been deleted."""
     if (origin := part.origins.get(key)) is None:
         is_done = is_older(source, part.modified) and recipe.may_be_by(model)

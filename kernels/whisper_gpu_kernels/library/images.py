@@ -12,7 +12,7 @@ from typing import Literal, get_args
 from torch import Tensor
 
 from .dispatch import backend, check_choice, check_shape, check_tensors
-from .window import Padding, PerAxis, Window, integers, window_over
+from .window import Padding, PerAxis, SlidingWindow, integers, window_over
 
 Activation = Literal["relu", "relu6", "gelu"]
 
@@ -144,7 +144,7 @@ def _check_convolution(
 
 
 def _conv(
-    x: Tensor, weight: Tensor, bias: Tensor | None, window: Window, activation: str | None
+    x: Tensor, weight: Tensor, bias: Tensor | None, window: SlidingWindow, activation: str | None
 ) -> Tensor:
     shape = (len(weight), x.shape[1], *window.taps)
     check_shape("weight", weight, shape, f"x has {x.shape[1]} channels")
@@ -154,7 +154,7 @@ def _conv(
     return out
 
 
-def _image_like(x: Tensor, channels: int, window: Window) -> Tensor:
+def _image_like(x: Tensor, channels: int, window: SlidingWindow) -> Tensor:
     """An empty result, which is channels-last if `x` is."""
     if x.stride(1) == 1 and not x.is_contiguous():
         return x.new_empty(len(x), *window.positions, channels).movedim(-1, 1)

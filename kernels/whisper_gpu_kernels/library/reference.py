@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .window import Window
+from .window import SlidingWindow
 
 _ACTIVATIONS: dict[str | None, Callable[[Tensor], Tensor]] = {
     None: lambda y: y,
@@ -72,7 +72,7 @@ def conv(
     x: Tensor,
     weight: Tensor,
     bias: Tensor | None,
-    window: Window,
+    window: SlidingWindow,
     activation: str | None,
     out: Tensor,
 ) -> None:
@@ -90,14 +90,14 @@ def conv(
 depthwise_conv2d = conv
 
 
-def im2col(x: Tensor, window: Window, out: Tensor) -> None:
+def im2col(x: Tensor, window: SlidingWindow, out: Tensor) -> None:
     """Rows that `out` has beyond the patches are ones."""
     patches = torch.stack(list(_under_taps(_padded(x, window), window)), dim=2)
     columns = patches.flatten(3).flatten(1, 2)
     out.copy_(F.pad(columns, (0, 0, 0, out.shape[1] - columns.shape[1]), value=1))
 
 
-def col2im(columns: Tensor, window: Window, out: Tensor) -> None:
+def col2im(columns: Tensor, window: SlidingWindow, out: Tensor) -> None:
     image = _padded(torch.zeros_like(out, dtype=torch.float32), window)
     patches = columns.reshape(*out.shape[:2], prod(window.taps), *window.positions)
     for pixels, values in zip(_under_taps(image, window), patches.unbind(2), strict=True):
@@ -111,11 +111,11 @@ def _float(tensor: Tensor | None) -> Tensor | None:
     return None if tensor is None else tensor.float()
 
 
-def _padded(x: Tensor, window: Window) -> Tensor:
+def _padded(x: Tensor, window: SlidingWindow) -> Tensor:
     return F.pad(x, [side for each in window.slides[::-1] for side in (each.before, each.after)])
 
 
-def _under_taps(padded: Tensor, window: Window) -> Iterator[Tensor]:
+def _under_taps(padded: Tensor, window: SlidingWindow) -> Iterator[Tensor]:
     """For each tap, a view of the pixels that it passes over: (batch, channels, *positions)."""
     for axis, slide in enumerate(window.slides, start=2):
         padded = padded.unfold(axis, slide.reach, slide.stride)[..., :: slide.dilation]

@@ -23,7 +23,7 @@ class Slide(NamedTuple):
         return (self.taps - 1) * self.dilation + 1
 
 
-class Window(NamedTuple):
+class SlidingWindow(NamedTuple):
     """Each has an entry for each of the image's axes."""
 
     slides: tuple[Slide, ...]
@@ -37,7 +37,7 @@ class Window(NamedTuple):
 
 def window_over(
     sizes: Sequence[int], kernel_size: PerAxis, stride: PerAxis, padding: Padding, dilation: PerAxis
-) -> Window:
+) -> SlidingWindow:
     n_axes = len(sizes)
     slides, positions = [], []
     for size, taps, step, gap, sides in zip(
@@ -61,7 +61,7 @@ def window_over(
             )
         slides.append(slide._replace(before=before, after=after))
         positions.append(room // step + 1)
-    return Window(tuple(slides), tuple(sizes), tuple(positions))
+    return SlidingWindow(tuple(slides), tuple(sizes), tuple(positions))
 
 
 def integers(name: str, value: object, count: int, least: int) -> tuple[int, ...]:

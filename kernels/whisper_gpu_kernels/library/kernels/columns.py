@@ -8,7 +8,7 @@ import triton.language as tl
 from torch import Tensor
 
 from ...fused.launcher import Launcher
-from ..window import Slide, Window
+from ..window import Slide, SlidingWindow
 from . import tiles
 from .elementwise import contiguous, copy
 from .sliding import corners_of, index_type, under_taps, work_items
@@ -47,7 +47,7 @@ def im2col_kernel(
         tl.store(out + tap * COLUMNS, tl.load(x + offset, inside, 0.0), exists)
 
 
-def im2col(gpu: Launcher, x: Tensor, window: Window, out: Tensor) -> None:
+def im2col(gpu: Launcher, x: Tensor, window: SlidingWindow, out: Tensor) -> None:
     n_images, rows, columns = out.shape
     tile, n_items = tiles.IM2COL, n_images * x.shape[1] * columns
     gpu.launch(
@@ -78,7 +78,7 @@ class Hits(NamedTuple):
     most: tuple[int, ...]
 
     @classmethod
-    def of(cls, window: Window) -> "Hits":
+    def of(cls, window: SlidingWindow) -> "Hits":
         axes = []
         for slide in window.slides:
             divisor = gcd(slide.stride, slide.dilation)
@@ -132,7 +132,7 @@ def col2im_kernel(
     tl.store(out + pixels, total, exists)
 
 
-def col2im(gpu: Launcher, columns: Tensor, window: Window, out: Tensor) -> None:
+def col2im(gpu: Launcher, columns: Tensor, window: SlidingWindow, out: Tensor) -> None:
     if all(slide == Slide(1, 1, 1, 0, 0) for slide in window.slides):
         copy(gpu, columns, out.flatten(2))
         return

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ...fused.launcher import Launcher
 from ...fused.stem import patch_product
-from ..window import Slide, Window
+from ..window import Slide, SlidingWindow
 from . import tiles
 from .elementwise import contiguous
 from .lines import Multiple, known
@@ -83,7 +83,7 @@ def conv(
     x: Tensor,
     weight: Tensor,
     bias: Tensor | None,
-    window: Window,
+    window: SlidingWindow,
     activation: str | None,
     out: Tensor,
 ) -> None:

@@ -11,7 +11,7 @@ import triton.language as tl
 from torch import Tensor
 
 from ...fused.launcher import Launcher
-from ..window import Window
+from ..window import SlidingWindow
 from . import tiles
 from .elementwise import contiguous
 from .sliding import activate, index_type, work_items
@@ -106,7 +106,7 @@ def depthwise_conv2d(
     x: Tensor,
     weight: Tensor,
     bias: Tensor | None,
-    window: Window,
+    window: SlidingWindow,
     activation: str | None,
     out: Tensor,
 ) -> None:

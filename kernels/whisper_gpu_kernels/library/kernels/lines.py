@@ -150,7 +150,7 @@ def heads(view, sizes, index, TILE: tl.constexpr):
     return view.pointer + offsets
 
 
-class Extent(NamedTuple):
+class LineExtent(NamedTuple):
     """Of a program's lines. `skip` and `body` have a value for each line if those are peeled."""
 
     exists: Any
@@ -168,7 +168,7 @@ def extent_of(located, lines, exists, TILE: tl.constexpr):
         ELEMENT_BYTES: tl.constexpr = located[0][0].dtype.element_ty.primitive_bitwidth // 8
         skip = -(located[0][0].to(tl.int64) // ELEMENT_BYTES) & (TILE.peel - 1)
         body = (length - skip) // TILE.peel * TILE.peel
-    return Extent(exists, skip, body, length)
+    return LineExtent(exists, skip, body, length)
 
 
 @triton.jit

@@ -27,7 +27,7 @@ class LineTile(NamedTuple):
         return max(cdiv(_body(length, self.peel), self.length), 1)
 
 
-class Budget(NamedTuple):
+class TileBudget(NamedTuple):
     """What a program takes at a time."""
 
     warps: int
@@ -37,11 +37,11 @@ class Budget(NamedTuple):
 
 
 # For lines that are dense in memory, and for lines that lie side by side.
-ELEMENTWISE = Budget(4, 16), Budget(4, 32, run=128)
-REDUCING = Budget(1, 32), Budget(1, 64, run=128)
-COMBINING = Budget(16, 8), Budget(16, 8, run=64)
-ONE_READ = Budget(1, 32), Budget(4, 32, run=64)
-TWO_READS = Budget(16, 32, evict="evict_first"), Budget(8, 32, run=128)
+ELEMENTWISE = TileBudget(4, 16), TileBudget(4, 32, run=128)
+REDUCING = TileBudget(1, 32), TileBudget(1, 64, run=128)
+COMBINING = TileBudget(16, 8), TileBudget(16, 8, run=64)
+ONE_READ = TileBudget(1, 32), TileBudget(4, 32, run=64)
+TWO_READS = TileBudget(16, 32, evict="evict_first"), TileBudget(8, 32, run=128)
 
 MAX_WARPS = 16
 MAX_TILE = 8192  # elements, for lines that are read once
@@ -72,7 +72,7 @@ def for_normalising(target: Target, x: Tensor) -> tuple[LineTile, int]:
     return for_elementwise(x)
 
 
-def _line_tile(x: Tensor, budgets: tuple[Budget, Budget], whole: bool = False) -> LineTile:
+def _line_tile(x: Tensor, budgets: tuple[TileBudget, TileBudget], whole: bool = False) -> LineTile:
     *leading, length = x.shape
     step = x.stride(-1)
     strides = [stride for size, stride in zip(leading, x.stride(), strict=False) if size > 1]
