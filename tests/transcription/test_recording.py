@@ -1,5 +1,7 @@
 """Whole recordings in the default mode, mostly of the kinds that trouble Whisper."""
 
+import asyncio
+import gc
 import json
 
 import jiwer
@@ -18,11 +20,12 @@ from tests.transcription.material import (
     tone,
     words,
 )
-from tests.transcription.scripted import ScriptedEngine
+from tests.transcription.scripted import ScriptedEngine, ScriptedWindow
 from whisper_gpu.audio import SAMPLE_RATE
 from whisper_gpu.errors import AudioError, ModelError
 from whisper_gpu.formats.cues import lay_out
 from whisper_gpu.formats.layout import Layout
+from whisper_gpu.transcription.speech.excerpt import Excerpt
 from whisper_gpu_cli.main import main
 
 # Words that tiny hears in each clip, whatever surrounds it.
@@ -192,6 +195,24 @@ def test_a_failure_keeps_its_type_and_frees_the_slot(tiny_checkpoint):
     with pytest.raises(ModelError, match="non-finite"):
         engine.transcribe(join(*[1, 3] * 8), language="en")
     assert not engine.slot.locked()
+
+
+def test_an_error_that_is_kept_does_not_keep_the_windows_read_ahead(tiny_checkpoint, monkeypatch):
+    def n_excerpts():
+        gc.collect()
+        return sum(type(each) is Excerpt for each in gc.get_objects())
+
+    def decode(window, search):
+        if window.number == 0:
+            raise ModelError("non-finite logits")
+        return window.says_throughout(" word")
+
+    engine, before = ScriptedEngine(tiny_checkpoint, decode), n_excerpts()
+    engine.capacity = 16
+    monkeypatch.setattr(ScriptedWindow, "align", lambda *_, **__: asyncio.Event().wait())  # hangs
+    with pytest.raises(ModelError) as kept:
+        engine.transcribe(join(1, 3, 4), language="en", vad_parameters={"max_speech_duration_s": 2})
+    assert kept.value.__traceback__ and n_excerpts() - before <= 2  # of about twelve
 
 
 def test_reading_waits_for_the_engine(tiny_checkpoint):

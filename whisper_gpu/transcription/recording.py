@@ -65,8 +65,8 @@ async def _transcribe(
     with reader:
         try:
             await procedure(plan, reader, builder)
-        except asyncio.CancelledError as error:
-            # These frames hold tasks that hold this error, and that cycle would keep the audio.
+        except BaseException as error:
+            # The error's frames hold the windows that were read ahead, and a caller may keep it.
             traceback.clear_frames(error.__traceback__)
             raise
     plan.counts.log(reader.name)
