@@ -1,11 +1,14 @@
 """Accuracy on folders of recordings with references: python -m benchmarks.accuracy FOLDER...
 
 What a folder holds decides what is measured:
-  refs.tsv (file, language, text), one language   word error rate, with the language given
+  refs.tsv (file, language, text), one language   word error rate, with the language given; words in
+                                                  unpunctuated runs; words doubled or lost at seams
+  refs.tsv, with no text                          how many of the sounds give text
   refs.tsv, several languages                     detection, and character error rate
   words.tsv (file, start, end, word)              the error of word boundaries
 
-Under each row of ours stand its windows, its decodings and the causes of its retries.
+Under each row of ours stand its windows, its decodings and the causes of its retries. The last
+rows give each system's mean word error rate over the folders.
 """
 
 import argparse
@@ -30,12 +33,15 @@ import torch
 import whisper_gpu
 from benchmarks import scores
 from benchmarks.degrade import CONDITIONS, variants
+from benchmarks.peers.faster import FasterWhisper
 from benchmarks.peers.openai import build_model
 from benchmarks.scores import Result, Scores
 from whisper_gpu.api.hardware import ComputeType
 from whisper_gpu.model.checkpoints import open_checkpoint
 
-_PEER = "openai-whisper"
+_OURS = ("parallel", "sequential")
+_OPENAI, _BATCHED, _SEQUENTIAL = "openai-whisper", "faster-batched", "faster-sequential"
+_SYSTEM = "{condition:10} {mode:17} beam {beam_size}"
 
 
 @dataclass(frozen=True)
@@ -55,9 +61,11 @@ def read_corpus(folder: Path) -> Corpus:
         return Corpus(list(words), {"word_timestamps": True}, score)
     rows = read_table(folder / "refs.tsv")
     files, languages, texts = ([row[key] for row in rows] for key in ("file", "language", "text"))
+    if not any(texts):
+        return Corpus(files, {}, scores.invented_text)
     if len(set(languages)) > 1:
         return Corpus(files, {}, functools.partial(scores.language_errors, texts, languages))
-    score = functools.partial(scores.word_errors, texts, language=languages[0])
+    score = functools.partial(scores.reader_errors, texts, language=languages[0])
     return Corpus(files, {"language": languages[0]}, score)
 
 
@@ -67,7 +75,7 @@ def read_table(path: Path) -> list[dict[str, str]]:
 
 
 class Systems:
-    """Our two modes and the peer, on the same weights, device and samples."""
+    """Our two modes and the peers, on the same weights, device and samples."""
 
     def __init__(self, name: str, device: str | None, compute_type: ComputeType | None) -> None:
         self.model = whisper_gpu.load_model(name, device=device, compute_type=compute_type)
@@ -76,8 +84,10 @@ class Systems:
     def transcribe(
         self, system: str, recordings: list[np.ndarray], options: dict[str, Any]
     ) -> list[Result]:
-        if system == _PEER:
-            return [self._transcribe_with_peer(samples, options) for samples in recordings]
+        if system == _OPENAI:
+            return [self._transcribe_with_openai(samples, options) for samples in recordings]
+        if system not in _OURS:
+            return self._faster.transcribe(recordings, options, batched=system == _BATCHED)
         options = {**options, "mode": system}
         results: list[Result] = []
         for outcome in self.model.transcribe_many(recordings, **options):
@@ -86,15 +96,19 @@ class Systems:
             results.append(outcome.result)
         return results
 
-    def _transcribe_with_peer(self, samples: np.ndarray, options: dict[str, Any]) -> Result:
+    def _transcribe_with_openai(self, samples: np.ndarray, options: dict[str, Any]) -> Result:
         torch.manual_seed(0)
         if options["beam_size"] == 1:
             options = {**options, "beam_size": None}
         fp16 = self.model.device.type == "cuda"
-        return self._peer.transcribe(samples, best_of=5, fp16=fp16, **options)
+        return self._openai.transcribe(samples, best_of=5, fp16=fp16, **options)
 
     @functools.cached_property
-    def _peer(self) -> Any:
+    def _faster(self) -> FasterWhisper:
+        return FasterWhisper(self._name, self.model)
+
+    @functools.cached_property
+    def _openai(self) -> Any:
         return build_model(open_checkpoint(self._name), self.model.device)
 
 
@@ -152,9 +166,9 @@ def _parse_arguments(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument("--model", default="tiny")
     parser.add_argument("--device")
     parser.add_argument("--compute_type", choices=get_args(ComputeType))
-    parser.add_argument(
-        "--modes", nargs="+", choices=["parallel", "sequential", _PEER], default=["parallel"]
-    )
+    modes = [*_OURS, _OPENAI, _BATCHED, _SEQUENTIAL]
+    about = "ours, openai-whisper, or either mode of faster-whisper (default: parallel)"
+    parser.add_argument("--modes", nargs="+", choices=modes, default=["parallel"], help=about)
     parser.add_argument("--beams", nargs="+", type=int, default=[1, 5], help="1 is greedy")
     parser.add_argument("--conditions", nargs="+", choices=CONDITIONS, default=["clean"])
     about = "of the noise or music in time, over which the scores are averaged (default: 8)"
@@ -175,14 +189,26 @@ def main(arguments: Sequence[str] | None = None) -> None:
         report: dict[str, Any] = {"model": model.name, "device": str(model.device), "runs": []}
         for folder in args.folders:
             for run in measure(systems, folder, args):
-                label = "{folder:10} {condition:10} {mode:15} beam {beam_size}".format(**run)
+                label = f"{run['folder']:10} {_SYSTEM.format(**run)}"
                 figures = "  ".join(f"{name} {value}" for name, value in run["scores"].items())
                 print(f"{label}  {figures}  ({run['seconds']} s)", flush=True)
                 if counts := "  ".join(f"{name} {n}" for name, n in run["counts"].items()):
-                    print(f"    {counts}", flush=True)
+                    each = run["counts"]["decodings"] / max(run["counts"]["windows"], 1)
+                    print(f"    {counts}  decodings a window {each:.2f}", flush=True)
                 report["runs"].append(run)
                 if args.json:  # after each run, so that an interrupted one leaves its figures
                     args.json.write_text(json.dumps(report, ensure_ascii=False, indent=1), "utf-8")
+    _print_means(report["runs"])
+
+
+def _print_means(runs: list[dict[str, Any]]) -> None:
+    rates: dict[str, list[float]] = {}
+    for run in runs:
+        if "WER" in run["scores"]:
+            rates.setdefault(_SYSTEM.format(**run), []).append(run["scores"]["WER"])
+    for system, each in rates.items():
+        if len(each) > 1:
+            print(f"{'mean':10} {system}  WER {fmean(each):.2f}")
 
 
 if __name__ == "__main__":

@@ -1,9 +1,11 @@
 """faster-whisper on real speech, and its engine, CTranslate2, on the fixed work."""
 
+import json
 import shutil
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import ctranslate2
 import torch
@@ -25,6 +27,8 @@ def convert(checkpoint: Checkpoint, settings: Settings) -> str:
     folder = tempfile.mkdtemp(dir=settings.scratch)
     spec.save(folder)
     shutil.copy(settings.model / "tokenizer.json", folder)
+    frontend = {"feature_size": checkpoint.config.n_mels}  # or faster-whisper would assume 80
+    Path(folder, "preprocessor_config.json").write_text(json.dumps(frontend))
     return folder
 
 
@@ -62,20 +66,25 @@ def prepare_fixed(checkpoint: Checkpoint, settings: Settings) -> Callable[[], Ge
     return load
 
 
+def load_speech_model(folder: str, settings: Settings) -> Any:
+    import faster_whisper
+
+    return faster_whisper.WhisperModel(
+        folder,
+        device=settings.device.type,
+        device_index=settings.device.index or 0,
+        compute_type=_compute_type(settings),
+        cpu_threads=0 if settings.on_gpu else torch.get_num_threads(),
+    )
+
+
 def prepare_speech(settings: Settings) -> Callable[[], Transcribe]:
     import faster_whisper
 
     folder = convert(open_checkpoint(settings.model), settings)
 
     def load() -> Transcribe:
-        model = faster_whisper.WhisperModel(
-            folder,
-            device=settings.device.type,
-            device_index=settings.device.index or 0,
-            compute_type=_compute_type(settings),
-            cpu_threads=0 if settings.on_gpu else torch.get_num_threads(),
-        )
-        pipeline = faster_whisper.BatchedInferencePipeline(model)
+        pipeline = faster_whisper.BatchedInferencePipeline(load_speech_model(folder, settings))
 
         def transcribe(path: Path, language: str | None) -> str:
             segments, _ = pipeline.transcribe(

@@ -8,16 +8,42 @@ from benchmarks import accuracy, degrade, scores
 from whisper_gpu import load_audio
 
 
-def test_word_errors_ignore_punctuation_and_count_it():
+def windows(*texts):
+    segments = [{"seek": seek, "text": text} for seek, text in enumerate(texts)]
+    return {"text": "".join(texts), "segments": segments}
+
+
+def test_word_errors_ignore_punctuation_and_case():
     result = scores.word_errors(["THE CAT SAT DOWN"], [{"text": " The dog sat."}], "en")
-    assert result == {
-        "WER": 50,
-        "substituted": 1,
-        "deleted": 1,
-        "inserted": 0,
-        "punctuation": 1,
-        "capitals": 1,
-    }
+    assert result == {"WER": 50, "substituted": 1, "deleted": 1, "inserted": 0}
+
+
+def test_a_language_without_spaces_is_scored_by_character():
+    assert scores.word_errors(["你好世界"], [{"text": "你好。世间"}], "zh")["WER"] == 25
+
+
+@pytest.mark.parametrize(("n_bare", "share"), [(49, 0), (50, 50)])
+def test_only_long_runs_count_as_unpunctuated(n_bare, share):
+    text = " Yes, it is so, then." * 10 + " 3.5" + " word" * (n_bare - 1)
+    assert scores.reader_errors([text], [windows(text)], "en")["unpunctuated"] == share
+
+
+@pytest.mark.parametrize(
+    ("texts", "doubled", "lost"),
+    [
+        ((" We saw that", " that was all there was."), 0, 0),
+        ((" We saw that that was all.", " Was all there was."), 2, 0),
+        ((" We saw that that", " there was."), 0, 2),
+        ((" We we saw that that was", " all was."), 0, 0),
+    ],
+)
+def test_errors_at_seams_are_told_from_the_others(texts, doubled, lost):
+    result = scores.reader_errors(["we saw that that was all there was"], [windows(*texts)], "en")
+    assert (result["doubled at seams"], result["lost at seams"]) == (doubled, lost)
+
+
+def test_sounds_that_give_text_are_counted():
+    assert scores.invented_text([windows(" Thanks."), windows()]) == {"sounds": 2, "gave text": 1}
 
 
 def test_language_errors():
