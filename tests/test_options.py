@@ -63,6 +63,11 @@ def test_conditioning_selects_sequential_mode_and_says_so_once(caplog):
     [
         ("language", "pt-BR", "pt"),
         ("allowed_languages", "en, German", ("en", "de")),
+        ("language", "Auto", None),
+        ("language", "zh_TW", "zh"),
+        ("allowed_languages", "auto", ()),
+        ("clip_timestamps", [{"start": 9, "end": 12}, {"start": 1, "end": 2.5}], (1, 2.5, 9, 12)),
+        ("clip_timestamps", [{"start": 1, "end": 5}, {"start": 2, "end": 3}], (1, 5)),
         ("temperature", 0, (0.0,)),
         ("temperature", np.arange(0, 1, 0.5), (0.0, 0.5)),
         ("suppress_tokens", "-1,13", (-1, 13)),
@@ -78,9 +83,28 @@ def test_values_as_people_write_them(name, given, expected):
 
 
 @pytest.mark.parametrize(
+    ("language", "script"),
+    [("zh", None), ("zh-CN", "simplified"), ("zh-Hans-HK", "simplified"), ("zh-SG", "simplified"),
+     ("zh_TW.UTF-8", "traditional"), ("zh-Hant-CN", "traditional"), ("zh-Hant-HK", "hong_kong"),
+     ("yue-HK", "hong_kong"), ("en-HK", None)],
+)  # fmt: skip
+def test_a_locale_chooses_the_chinese_script(language, script):
+    assert Options.parse(language=language).chinese_script == script
+    assert Options.parse(allowed_languages=["de", language]).chinese_script == script
+
+
+@pytest.mark.parametrize(
     ("arguments", "message"),
     [
         ({"beamsize": 2}, "did you mean 'beam_size'"),
+        ({"log_prob_threshold": -1}, "did you mean 'logprob_threshold'"),
+        ({"max_new_tokens": 9}, "did you mean 'sample_len'"),
+        ({"repetition_penalty": 2}, "'repetition_penalty': use "),
+        ({"min_duration": 2}, "'min_duration': use "),
+        ({"language_detection_threshold": 1}, "_threshold': use "),
+        ({"clip_timestamps": [{"start": 5, "end": 2}]}, 'a later "end"'),
+        ({"clip_timestamps": [{"start": 5}]}, 'a later "end"'),
+        ({"clip_timestamps": [{"start": 1, "end": 2}, 3]}, "only dicts"),
         ({"beam_size": 0}, "beam_size cannot be 0"),
         ({"beam_size": 2.5}, "whole number"),
         ({"temperature": []}, "at least one"),

@@ -1,6 +1,5 @@
 """How an option is declared as a dataclass's field, and how a caller's value for it is checked."""
 
-import difflib
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
@@ -8,6 +7,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from whisper_gpu.errors import OptionError
+from whisper_gpu.suggestions import meant_name
 
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _DEFAULT: Any = object()
@@ -74,8 +74,8 @@ def checked(known: Mapping[str, Option], given: Mapping[str, Any], noun: str) ->
     values = {}
     for name, value in given.items():
         if name not in known:
-            close = difflib.get_close_matches(str(name), known, n=1)
-            remedy = f"did you mean {close[0]!r}?" if close else f"use {', '.join(known)}"
+            meant = meant_name(str(name), known)
+            remedy = f"did you mean {meant!r}?" if meant else f"use {', '.join(known)}"
             raise OptionError(f"unknown {noun} {name!r}: {remedy}")
         values[name] = known[name].none if value is None else known[name].kind.check(name, value)
     return {name: value for name, value in values.items() if value is not _DEFAULT}

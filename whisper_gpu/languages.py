@@ -49,6 +49,14 @@ _ALIASES = {
     "zh": ("cmn", "mandarin"),
 }
 
+AUTO = "auto"  # asks for detection
+CHINESE_LANGUAGES = ("zh", "yue")
+# A locale's script goes before its region, except that Hong Kong has traditional forms of its own.
+_SCRIPTS = {
+    "hans": "simplified", "hk": "hong_kong", "mo": "hong_kong", "hant": "traditional",
+    "tw": "traditional", "cn": "simplified", "sg": "simplified", "my": "simplified",
+}  # fmt: skip
+
 _CODES = {
     spelling: code
     for code, name in LANGUAGES.items()
@@ -69,3 +77,20 @@ def language_code(text: str) -> str:
         else "give a code such as 'de' or an English name such as 'German'"
     )
     raise OptionError(f"unknown language {text!r}: {remedy}")
+
+
+def checked_language(text: str) -> str:
+    """AUTO, or Whisper's code. For Chinese, a script that the text asks for follows: `zh-tw`."""
+    if text.strip().lower() == AUTO:
+        return AUTO
+    code = language_code(text)
+    subtags = re.split("[-_.]", text.strip().lower())[1:]
+    if code in CHINESE_LANGUAGES:
+        return next((f"{code}-{tag}" for tag in _SCRIPTS if tag in subtags), code)
+    return code
+
+
+def code_and_script(language: str) -> tuple[str, str | None]:
+    """The two parts of a checked language."""
+    code, _, tag = language.partition("-")
+    return code, _SCRIPTS.get(tag)

@@ -5,10 +5,12 @@ and the server's field all come from that field.
 """
 # ruff: noqa: RUF009 (the calls that declare options return fields, with immutable defaults)
 
+import dataclasses
 import functools
 import logging
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from whisper_gpu.arguments import (
@@ -23,9 +25,12 @@ from whisper_gpu.arguments import (
     several,
     whole,
 )
+from whisper_gpu.clips import CLIPS
 from whisper_gpu.errors import OptionError
-from whisper_gpu.languages import language_code
+from whisper_gpu.languages import AUTO, checked_language, code_and_script
 from whisper_gpu.search.request import MAX_WIDTH
+from whisper_gpu.text.chinese import SCRIPTS
+from whisper_gpu.text.pairs import Pair, checked_pairs
 
 Mode = Literal["parallel", "sequential"]
 Task = Literal["transcribe", "translate"]
@@ -39,20 +44,22 @@ _search, _retry = section("search"), section("retrying a window")
 _python_only = section(None)
 
 _SECONDS, _PROBABILITY = number(0, metavar="SECONDS"), number(0, 1, "P")
-_MARKS = replace(TEXT, metavar="MARKS")
-_LANGUAGE = Kind("LANGUAGE", "a code or a name", TEXT.accepts, language_code)
+_MARKS = dataclasses.replace(TEXT, metavar="MARKS")
+_LANGUAGE = Kind("LANGUAGE", "a code or a name", TEXT.accepts, checked_language)
 _PROMPT = Kind("TEXT", "text or token ids", item=whole(0), keeps_text=True)
-_HOTWORDS = replace(
+_HOTWORDS = dataclasses.replace(
     _PROMPT,
     item=TEXT,
     convert=lambda given: given.strip() if isinstance(given, str) else ", ".join(given),
 )
 _TEMPERATURES = Kind("T", "at least one number", bool, from_text=float, item=number(0, 100))
-_CLIPS = several(
-    number(0, 10**9),  # the bound keeps infinity out of values that become frame numbers
-    "numbers separated by commas, in rising order",
-    accepts=lambda times: list(times) == sorted(times),
-    convert=lambda times: () if times == (0,) else times,
+_REPLACE = Kind(
+    "FILE",
+    "a file's path, a dict or a list of pairs",
+    lambda given: isinstance(given, os.PathLike | Iterable) and not isinstance(given, bytes),
+    checked_pairs,
+    from_text=checked_pairs,  # the command reads the file once, and passes on only what it holds
+    keeps_text=True,
 )
 
 
@@ -124,12 +131,18 @@ class Options:
         routes=("live",),
     )
     language: str | None = _language(
-        None, _LANGUAGE, "a code or a name (default: detect it)", server="language"
+        None, _LANGUAGE, "a code or a name (default: auto, which detects it)", server="language"
     )
     allowed_languages: tuple[str, ...] = _language(
         (), several(_LANGUAGE), "detect only among these, as in en,de", server="languages[]"
     )
     multilingual: bool = _language(False, SWITCH, "detect the language of each stretch of speech")
+    chinese_script: str | None = _language(
+        None, choice(*SCRIPTS), "write Chinese in this (default: as a language like zh-TW asks)"
+    )
+    replace: tuple[Pair, ...] = _language(
+        (), _REPLACE, "spellings to change, with a line of old => new for each"
+    )
     initial_prompt: Prompt | None = _language(
         None, _PROMPT, "text to continue from: sets spelling and style", server="prompt"
     )
@@ -164,7 +177,7 @@ class Options:
         "sequential goes window by window, as openai-whisper does",
     )
     clip_timestamps: tuple[float, ...] = _speech(
-        (), _CLIPS, "only these parts: start,end,start... in seconds"
+        (), CLIPS, "only these parts: start,end,start... in seconds"
     )
     vad_filter: bool = _speech(
         True, SWITCH, "skip what is not speech (default: True in parallel mode)"
@@ -226,7 +239,7 @@ class Options:
             _note_once("condition_on_previous_text=True selects sequential mode, which is slower")
         if given.get("mode") == "sequential":
             given = {"condition_on_previous_text": True, "vad_filter": False} | given
-        options = cls(**given)
+        options = cls(**_with_plain_languages(given))
         options._check_together()
         return options
 
@@ -259,6 +272,19 @@ class Options:
         if self.mode == "parallel":
             used = VadOptions(max_speech_duration_s=self.vad_parameters.max_speech_duration_s)
         return self.vad_parameters != used
+
+
+def _with_plain_languages(given: dict[str, Any]) -> dict[str, Any]:
+    """Leave only Whisper's codes: `auto` names no language, and a locale may name a script."""
+    language, allowed = given.get("language", AUTO), given.get("allowed_languages", ())
+    scripts = (code_and_script(each)[1] for each in (language, *allowed))
+    return given | {
+        "language": None if language == AUTO else code_and_script(language)[0],
+        "allowed_languages": ()
+        if AUTO in allowed
+        else tuple(code_and_script(each)[0] for each in allowed),
+        "chinese_script": given.get("chinese_script") or next(filter(None, scripts), None),
+    }
 
 
 @functools.cache

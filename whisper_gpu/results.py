@@ -1,7 +1,7 @@
 """A transcript and its parts. Each has typed attributes and reads like openai-whisper's dicts."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 SCHEMA_VERSION = 1
@@ -87,6 +87,19 @@ class Segment(_Record):
 def timed_words(segment: Segment) -> list[Word]:
     """The segment's words, whether they were timed for the caller or only for subtitles."""
     return segment.words or segment._cue_words or []
+
+
+def joined_segments(parts: Sequence[Segment]) -> Segment:
+    """A new segment of consecutive ones, with the scores of the first."""
+    words = [word for part in parts for word in timed_words(part)]
+    return replace(
+        parts[0],
+        end=parts[-1].end,
+        text="".join(part.text for part in parts),
+        tokens=[token for part in parts for token in part.tokens],
+        words=None if parts[0].words is None else words,
+        _cue_words=None if parts[0]._cue_words is None else words,
+    )
 
 
 @dataclass(slots=True, kw_only=True)

@@ -45,7 +45,7 @@ def add_declared(
             section.switch(flags(name), option.help)
         else:
             shown = f" (default: {default:g})" if isinstance(default, int | float) else ""
-            section.add(flags(name), _reader(name, kind), kind.metavar, option.help + shown)
+            section.add(flags(name), _reader(kind), kind.metavar, option.help + shown)
 
 
 def _vad_flags(name: str) -> str:
@@ -53,13 +53,14 @@ def _vad_flags(name: str) -> str:
     return f"--vad_{name}" if "threshold" in name else f"--vad_{name} --{name}"
 
 
-def _reader(name: str, kind: Kind) -> Callable[[str], Any]:
+def _reader(kind: Kind) -> Callable[[str], Any]:
     """Turns a flag's text into the argument that a Python caller would give."""
-    nones = () if kind.keeps_text else ("none", "auto") if name == "language" else ("none",)
 
     def read(text: str) -> Any:
         try:
-            return None if text.lower() in nones else kind.from_text(text)
+            return None if text.lower() == "none" and not kind.keeps_text else kind.from_text(text)
+        except OptionError as error:  # it is also a ValueError, but says more
+            raise argparse.ArgumentTypeError(str(error)) from None
         except ValueError:
             raise argparse.ArgumentTypeError(f"cannot be {text!r}: give {kind.wanted}") from None
 

@@ -1,13 +1,13 @@
 """argparse, taught openai-whisper's way of writing flags and a few kinder ones."""
 
 import argparse
-import difflib
 from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, TypeVar
 
 from whisper_gpu import __version__
 from whisper_gpu.errors import OptionError
+from whisper_gpu.suggestions import meant_name
 
 T = TypeVar("T")
 
@@ -116,6 +116,6 @@ class Parser(argparse.ArgumentParser):
         longer = [name] if name in known else [flag for flag in known if flag.startswith(name)]
         if len({known[flag].dest for flag in longer}) == 1:
             return known[longer[0]]
-        close = longer or difflib.get_close_matches(name, known, n=1)
-        hint = f": did you mean {' or '.join(close)}?" if close else ""
+        meant = meant_name(name, known) or " or ".join(longer)
+        hint = f": did you mean {meant}?" if meant else ""
         self.error(f"unknown option {name}{hint}")

@@ -38,7 +38,7 @@ def test_a_fine_tune_may_say_that_it_translates(distilled, tmp_path):
 @pytest.mark.parametrize("name", [*official.REPOSITORIES, *official.NAMES])
 def test_which_of_openais_models_translate(name):
     check_task(name, "transcribe")
-    if "turbo" in name or name.endswith(".en"):
+    if "turbo" in name or "distil" in name or name.endswith(".en"):
         with pytest.raises(OptionError, match=REFUSAL):
             check_task(name, "translate")
     else:

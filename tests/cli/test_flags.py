@@ -125,6 +125,10 @@ def test_voice_activity_flags():
     [
         ("", "no file given"),
         ("a.wav --beams 2", "did you mean --beam_size?"),
+        ("a.wav --langauge de", "did you mean --language?"),
+        ("a.wav --max_speakers 2", "unknown option --max_speakers (see"),
+        ("a.wav --align_model x", "unknown option --align_model (see"),
+        ("a.wav --replace missing.txt", "cannot read the replacements in missing.txt"),
         ("a.wav --beam_size many", "give a whole number"),
         ("a.wav --beam_size 0", "beam_size cannot be 0"),
         ("a.wav --language Klingon", "Klingon"),

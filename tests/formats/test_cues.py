@@ -154,6 +154,27 @@ def test_breaks_follow_a_short_pause():
     assert [text.split() for text in texts(transcript)] == [["word"] * 8, ["next"] * 12]
 
 
+@pytest.mark.parametrize(
+    ("language", "name"),
+    [("en", "U.S. Department"), ("en", "J. Blige"), ("en", "Mr. Brown"), ("de", "3. Oktober")],
+)
+@pytest.mark.parametrize("hesitation", [0, 0.5])
+def test_no_cue_ends_inside_a_name(language, name, hesitation):
+    first, second = name.split()
+    before = spoken("word " * 9 + first)
+    after = spoken(second + " word" * 9, before.end + hesitation)
+    transcript = transcript_of(before, after)
+    transcript.language = language
+    cues = texts(transcript)
+    assert len(cues) > 1 and any(name in " ".join(cue.split()) for cue in cues)
+
+
+@pytest.mark.parametrize("end", ["No. Peter", "1984. Peter", "U.S. They"])
+def test_a_cue_ends_with_a_sentence_that_looks_abbreviated(end):
+    first, second = texts(transcript_of(spoken("word " * 6 + end + " word" * 12)))
+    assert [first.split()[-1], second.split()[0]] == end.split()
+
+
 def test_a_title_does_not_end_a_sentence():
     assert texts(transcript_of(spoken("They had asked Mr. Dashwood to come.", pace=0.6))) == [
         "They had asked Mr. Dashwood to come."

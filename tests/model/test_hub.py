@@ -39,7 +39,14 @@ def hub(monkeypatch, bare_machine):
 def test_openai_whispers_names_are_all_there():
     import whisper
 
-    assert set(available_models()) == set(whisper.available_models())
+    assert set(available_models()) >= set(whisper.available_models())
+
+
+def test_a_distilled_model_has_a_short_name(hub, tmp_path):
+    hub.files = {"config.json": CONFIG, "vocab.json": b"{}", "model.safetensors": b"weights"}
+    folder = locate("distil-large-v3", tmp_path)
+    assert folder.is_relative_to(tmp_path / "models--distil-whisper--distil-large-v3")
+    assert folder == locate("distil-whisper/distil-large-v3", tmp_path)
 
 
 def test_one_copy_of_the_weights_is_downloaded_once(hub, tmp_path):
@@ -149,7 +156,12 @@ def test_only_a_vocabulary_is_downloaded_for_a_pt_file(
     ("name", "remedy"),
     [
         ("Turbo", "'turbo'"),
-        ("large-v4", "large-v"),
+        ("meduim", "'medium'"),
+        ("faster-whisper-large-v3", "'large-v3'"),
+        ("distil-whisper-large-v3", "'distil-large-v3'"),
+        ("large-v4", "use a folder"),
+        ("small.de", "use a folder"),
+        ("distil-large-v1", "use a folder"),
         ("./a/b", "a folder"),
         ("ggml-base.bin", "there is no file"),
     ],

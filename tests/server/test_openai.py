@@ -38,6 +38,17 @@ def test_json(transcribe, expected):
     assert not answer.model_extra
 
 
+def test_a_client_sends_its_replacements(transcribe):
+    answer = transcribe(language="auto", extra_body={"replace": ["young man => gentleman"]})
+    assert "gentleman" in answer.text and "young" not in answer.text
+
+
+def test_replace_cannot_name_a_file(transcribe, tmp_path):
+    (path := tmp_path / "pairs.txt").write_text("man => person")
+    with pytest.raises(openai.BadRequestError, match="write old => new"):
+        transcribe(extra_body={"replace": str(path)})
+
+
 def test_text(transcribe, expected):
     assert transcribe(response_format="text") == expected.text.strip() + "\n"
 

@@ -15,7 +15,13 @@ from whisper_gpu.formats.layout import Layout
 from whisper_gpu.formats.text import channel_label, milliseconds
 from whisper_gpu.formats.units import Unit, split_units
 from whisper_gpu.results import Segment, TranscriptData, known_duration
-from whisper_gpu.text.sentences import CLAUSE_MARKS, CLOSING_QUOTES, SENTENCE_MARKS, TITLE
+from whisper_gpu.text.sentences import (
+    CLAUSE_MARKS,
+    CLOSING_QUOTES,
+    SENTENCE_MARKS,
+    binds_to_next,
+    ends_sentence,
+)
 
 SILENCE = 1000  # milliseconds; a cue never spans a pause this long
 _CLEAR_PAUSE = 400  # a pause this long is as good a break as a comma
@@ -28,6 +34,7 @@ _BETWEEN_PHRASES = 5.0
 _AFTER_WORD = 8.0
 _AFTER_CLINGING_WORD = 13.0
 _WITHOUT_SPACE = 13.0
+_INSIDE_NAME = 20.0  # as in "Mr. Brown" or "3. Oktober", even if the speaker hesitates there
 # The costs of a cue.
 _CUE = 2.0
 _RUN_ON = 4.0  # for each sentence that ends inside it
@@ -41,8 +48,7 @@ _LONG_LINE = 20.0  # times the square of the share of its width that it fills
 
 # English words that should not end a line, and those that start one well.
 _CLINGING_WORD = re.compile(
-    r"an?|the|of|to|in|on|at|by|for|with|from|and|or|but|my|your|his|its|our|their|i"
-    f"|{TITLE.pattern}",
+    r"an?|the|of|to|in|on|at|by|for|with|from|and|or|but|my|your|his|its|our|their|i",
     re.IGNORECASE,
 )
 _PHRASE_OPENER = re.compile(
@@ -74,7 +80,7 @@ def lay_out(transcript: TranscriptData, layout: Layout) -> list[Cue]:
         else:
             end = max(end, int(duration * 1000))
         for track in _tracks(segments):
-            cues += _lay_out_track(track, end, layout, channel_label(channel))
+            cues += _lay_out_track(track, end, layout, channel_label(channel), transcript.language)
     return sorted(cues, key=lambda cue: cue.start)
 
 
@@ -90,8 +96,10 @@ def _tracks(segments: list[Segment]) -> list[list[Segment]]:
     return tracks
 
 
-def _lay_out_track(segments: list[Segment], end: int, layout: Layout, label: str) -> list[Cue]:
-    units = split_units(segments, end)
+def _lay_out_track(
+    segments: list[Segment], end: int, layout: Layout, label: str, language: str | None
+) -> list[Cue]:
+    units = split_units(segments, end, language)
     if not units:
         return []
     breaks = [_break_cost(*pair) for pair in pairwise(units)] + [0.0]
@@ -105,10 +113,12 @@ def _lay_out_track(segments: list[Segment], end: int, layout: Layout, label: str
 
 def _break_cost(unit: Unit, following: Unit) -> float:
     text = unit.text.rstrip(CLOSING_QUOTES)
+    if binds_to_next(unit.text, following.text, unit.language):
+        return _INSIDE_NAME
+    if ends_sentence(unit.text, following.text, unit.language):
+        return _AFTER_SENTENCE
     if _CLINGING_WORD.fullmatch(text):
         cost = _AFTER_CLINGING_WORD
-    elif text.endswith(SENTENCE_MARKS) and not following.text[0].islower():
-        return _AFTER_SENTENCE
     elif text.endswith(SENTENCE_MARKS + CLAUSE_MARKS):
         cost = _AFTER_CLAUSE
     elif unit.ends_segment or _PHRASE_OPENER.fullmatch(following.text):

@@ -22,14 +22,15 @@ class Unit:
     spaced: bool  # a space parts it from the unit before
     start: int  # milliseconds
     end: int
+    language: str | None
     ends_segment: bool = False
 
 
-def split_units(segments: list[Segment], end: int) -> list[Unit]:
+def split_units(segments: list[Segment], end: int, language: str | None) -> list[Unit]:
     """The whole text, at times that rise, never overlap, and do not pass `end` milliseconds."""
     units: list[Unit] = []
     for segment in segments:
-        new = _segment_units(segment)
+        new = _segment_units(segment, segment.language or language)
         if new:
             if units and not segment.text[0].isspace():
                 new[0].spaced = not UNSPACED.search(units[-1].text[-1] + new[0].text[0])
@@ -43,7 +44,7 @@ def has_word_times(segment: Segment) -> bool:
     return bool(timed_words(segment)) or not one_line(segment.text)
 
 
-def _segment_units(segment: Segment) -> list[Unit]:
+def _segment_units(segment: Segment, language: str | None) -> list[Unit]:
     text = one_line(segment.text)
     if not text:
         return []
@@ -52,7 +53,7 @@ def _segment_units(segment: Segment) -> list[Unit]:
     for piece, spaced in unbreakable_pieces(text):
         first, stop = stop, stop + len(piece) - piece.count(" ")
         start, end = map(milliseconds, clock.span(first, stop))
-        units.append(Unit(piece, width(piece), spaced, start, end))
+        units.append(Unit(piece, width(piece), spaced, start, end, language))
     return units
 
 

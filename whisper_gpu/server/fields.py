@@ -1,6 +1,5 @@
 """A request's fields, under OpenAI's names, and the options that they stand for."""
 
-import difflib
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -12,8 +11,11 @@ from whisper_gpu.options import Options, VadOptions
 from whisper_gpu.server.bodies import MEDIA_TYPES
 from whisper_gpu.server.refusals import Refusal
 from whisper_gpu.server.settings import Settings
+from whisper_gpu.suggestions import meant_name
+from whisper_gpu.text.pairs import split_pair
 
 ALIAS = "whisper-1"  # always stands for the loaded model
+_PAIR = Kind("OLD => NEW", "old => new", convert=split_pair)
 
 
 class Fields:
@@ -53,8 +55,8 @@ class Fields:
 
     def refuse_the_rest(self) -> None:
         for name in self._values:
-            close = difflib.get_close_matches(name, self._asked, n=1)
-            remedy = f"did you mean {close[0]}?" if close else "leave it out"
+            meant = meant_name(name, self._asked)
+            remedy = f"did you mean {meant}?" if meant else "leave it out"
             raise Refusal(400, "unknown_parameter", f"unknown field {name!r:.80}: {remedy}", name)
 
 
@@ -76,6 +78,9 @@ def read_options(
     options = {"beam_size": settings.beam_size} | fields.options(Options, route)
     if settings.language and "allowed_languages" not in options:
         options.setdefault("language", settings.language)
+    # Only pairs are taken here. As text, the option would name a file on this machine.
+    if pairs := fields.every("replace", _PAIR):
+        options["replace"] = pairs
     return options
 
 

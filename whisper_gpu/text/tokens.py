@@ -60,14 +60,19 @@ def find_breaks(pieces: Sequence[bytes]) -> dict[int, Break]:
     breaks: dict[int, Break] = {0: "punctuation", len(pieces): "punctuation"}
     is_spaced = sum(piece.startswith(b" ") for piece in pieces[1:]) > len(pieces) / 4
     for index, (before, piece) in enumerate(pairwise(pieces), start=1):
-        continues_character = not piece or piece[0] & 0xC0 == 0x80
         if piece.startswith(_SPACED_CLOSERS):
             continue
         if piece.startswith(b" "):
-            breaks[index] = "punctuation" if _ends_in_punctuation(before) else "space"
-        elif not (is_spaced or continues_character or _ends_in_punctuation(piece)):
-            breaks[index] = "punctuation" if _ends_in_punctuation(before) else "character"
+            breaks[index] = "punctuation" if ends_in_punctuation(before) else "space"
+        elif not (is_spaced or _continues_character(piece) or ends_in_punctuation(piece)):
+            breaks[index] = "punctuation" if ends_in_punctuation(before) else "character"
     return breaks
+
+
+def end_of_character(pieces: Sequence[bytes], index: int) -> int:
+    """The first index after this one that does not lie inside a character."""
+    later = range(index + 1, len(pieces))
+    return next((i for i in later if not _continues_character(pieces[i])), len(pieces))
 
 
 def spoken_length(text: bytes) -> int:
@@ -75,5 +80,9 @@ def spoken_length(text: bytes) -> int:
     return len(text) + 3 * (len(text) - len(text.translate(None, b"0123456789")))
 
 
-def _ends_in_punctuation(piece: bytes) -> bool:
+def ends_in_punctuation(piece: bytes) -> bool:
     return bool(piece) and unicodedata.category(piece.decode(errors="replace")[-1]).startswith("P")
+
+
+def _continues_character(piece: bytes) -> bool:
+    return not piece or piece[0] & 0xC0 == 0x80

@@ -10,6 +10,7 @@ from whisper_gpu.transcript import Transcript
 
 from .language import Probabilities, likeliest
 from .reader import BlockReader
+from .spelling import Speller
 from .timing.bounds import RESOLUTION, round_and_clamp, with_words
 
 OnSegment = Callable[[Segment], object]
@@ -17,18 +18,20 @@ OnProgress = Callable[[float, float | None], object]  # seconds done, and second
 
 
 class TranscriptBuilder:
-    """Takes one recording's segments in order, and settles their numbers and times."""
+    """Takes one recording's segments in order, and settles their spelling, numbers and times."""
 
     def __init__(
         self,
         reader: BlockReader,
         language: str | None,
+        speller: Speller,
         on_segment: OnSegment | None,
         on_progress: OnProgress | None,
     ) -> None:
         self.language = language
         self._language_probability: float | None = None
         self._reader, self._on_segment, self._on_progress = reader, on_segment, on_progress
+        self._speller = speller
         self._segments: list[Segment] = []
         self._warnings: list[str] = []
 
@@ -37,9 +40,9 @@ class TranscriptBuilder:
         self._language_probability = probabilities[self.language]
         return self.language
 
-    def add(self, segments: Iterable[Segment], warnings: Iterable[str] = ()) -> None:
+    def add(self, segments: Sequence[Segment], warnings: Iterable[str] = ()) -> None:
         self._warnings += warnings
-        for segment in segments:
+        for segment in self._speller.respell(segments, self.language):
             # The model's timestamps can overlap an earlier window's, or pass the audio's end.
             earliest = self._segments[-1].end if self._segments else 0.0
             for timed in with_words(segment):

@@ -16,6 +16,7 @@ from .reader import BlockReader
 from .sequential.transcribe import transcribe_sequentially
 from .speech.excerpt import Excerpt
 from .speech.finder import SpeechFinder
+from .spelling import Speller
 from .tasks import read_ahead, start_within, task_group, together
 from .window.attempts import DecodingPlan
 from .window.transcribe import ExcerptText, WindowContext, transcribe_excerpt
@@ -60,7 +61,7 @@ async def _transcribe(
 ) -> Transcript:
     plan = DecodingPlan(engine, options)
     language = languages.given_language(engine, options)
-    builder = TranscriptBuilder(reader, language, on_segment, on_progress)
+    builder = TranscriptBuilder(reader, language, Speller(options), on_segment, on_progress)
     procedure = _transcribe_in_parallel if options.mode == "parallel" else transcribe_sequentially
     with reader:
         try:

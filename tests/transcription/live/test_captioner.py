@@ -29,6 +29,14 @@ def test_long_speech_is_said_once_and_in_time_from_a_short_buffer(tiny_checkpoin
     assert not speaker.updates[-1].provisional
 
 
+def test_a_phrase_is_replaced_although_its_words_come_one_by_one(tiny_checkpoint):
+    said = Speaker(tiny_checkpoint, [(0, 6)]).text.split()
+    phrase = " ".join(said[3:8])
+    speaker = Speaker(tiny_checkpoint, [(0, 6)], replace={phrase: "Norland"})
+    assert speaker.play(speech(6)).text == speaker.text.replace(phrase, "Norland")
+    assert [word.word.strip() for word, _ in finals(speaker)] == [*said[:3], "Norland", *said[8:]]
+
+
 def test_a_word_waits_until_two_decodings_agree(tiny_checkpoint):
     wrong = iter(tiny_checkpoint.tokenizer.encode(" apple banana cherry grape lemon"))
 

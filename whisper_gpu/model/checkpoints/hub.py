@@ -1,6 +1,5 @@
 """From a model's name to its place on disk, by way of the Hugging Face Hub if need be."""
 
-import difflib
 import logging
 import os
 import re
@@ -18,6 +17,7 @@ from whisper_gpu.model.checkpoints.cache import (
 )
 from whisper_gpu.model.checkpoints.formats import MODEL_SUFFIXES
 from whisper_gpu.model.checkpoints.official import REPOSITORIES as REPOSITORIES
+from whisper_gpu.suggestions import meant_name
 
 _Download = Callable[[str], Path | None]  # a file's name to its path, if the repository has it
 
@@ -48,8 +48,9 @@ def download_vocabulary(repository: str, root: CacheRoot) -> Path:
 
 
 def _advice(path: Path) -> str:
-    if close := difflib.get_close_matches(str(path).lower(), REPOSITORIES, n=1):
-        return f"did you mean {close[0]!r}?"
+    name = re.sub("(?i)faster|whisper|openai", "", str(path))  # as in the names of repositories
+    if meant := meant_name(name, REPOSITORIES):
+        return f"did you mean {meant!r}?"
     return f"use a folder, a file, a hub id or one of {', '.join(REPOSITORIES)}"
 
 

@@ -1,4 +1,4 @@
-"""OpenAI's own models: their names, and what their files do not say about them."""
+"""The models that have short names, and what the files of OpenAI's do not say about them."""
 
 from typing import NamedTuple
 
@@ -35,16 +35,22 @@ MODELS = {
     ),
     "large-v3-turbo": Official((51866, 1280, 32, 4), "2:4 2:11 3:3 3:6 3:11 3:14"),
 }
+# Hugging Face's, under the names that faster-whisper uses. They were trained on English alone.
+DISTILLED = (
+    "distil-small.en", "distil-medium.en", "distil-large-v2", "distil-large-v3",
+    "distil-large-v3.5",
+)  # fmt: skip
 REPOSITORIES = {
     **{name: f"openai/whisper-{name.removesuffix('-v1')}" for name in MODELS},
     "large": "openai/whisper-large-v3",
     "turbo": "openai/whisper-large-v3-turbo",
+    **{name: f"distil-whisper/{name}" for name in DISTILLED},
 }
-NAMES = {REPOSITORIES[name]: name for name in MODELS}
+NAMES = {REPOSITORIES[name]: name for name in (*MODELS, *DISTILLED)}
 
 
 def available_models() -> list[str]:
-    """The names of OpenAI's models. A hub id, or a model's folder or file, works too."""
+    """OpenAI's models and the distilled ones. A hub id, or a model's folder or file, works too."""
     return list(REPOSITORIES)
 
 

@@ -23,9 +23,12 @@ def cannot_translate(name: str) -> OptionError:
 
 
 def check_task(name: str | os.PathLike[str] | None, task: str) -> None:
-    """Refuse a task that one of OpenAI's models cannot do, before the model is downloaded."""
+    """Refuse a task that a model with a short name cannot do, before it is downloaded."""
     known = official.NAMES.get(official.REPOSITORIES.get(name, name)) if type(name) is str else None
-    if task == "translate" and known:
-        n_vocab, _, n_audio_layer, n_text_layer = official.MODELS[known].shape
-        if not translates(n_vocab, n_audio_layer, n_text_layer):
-            raise cannot_translate(str(name))
+    if task != "translate" or not known:
+        return
+    if known in official.DISTILLED:
+        raise cannot_translate(str(name))
+    n_vocab, _, n_audio_layer, n_text_layer = official.MODELS[known].shape
+    if not translates(n_vocab, n_audio_layer, n_text_layer):
+        raise cannot_translate(str(name))

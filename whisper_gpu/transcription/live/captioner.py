@@ -121,9 +121,10 @@ class Captioner:
         heard = await self._decode(is_final=False)
         if heard and heard.is_acceptable:
             count = self._count_agreed(heard.words)
+            count = captions.speller.count_settled(heard.words[:count], self._language.code)
             captions.provisional = heard.words[count:]
             if agreed := heard.words[:count]:
-                captions.commit(agreed, buffer.now)
+                captions.commit(agreed, buffer.now, self._language.code)
                 buffer.commit(agreed, agreed[-1].end)
         elif heard and buffer.pending.speech_seconds() < thresholds.PATIENCE:
             captions.provisional = heard.words or captions.provisional
@@ -148,7 +149,7 @@ class Captioner:
         heard = None if self._is_translation else await self._decode(is_final=True)
         until = max(buffer.speech_end, buffer.now - thresholds.UNDECIDED)
         if heard and heard.is_acceptable:
-            self._captions.commit(heard.words, buffer.now)
+            self._captions.commit(heard.words, buffer.now, self._language.code)
             buffer.commit(heard.words, until)
         else:
             await self._transcribe_afresh(buffer.pending, until)
@@ -180,8 +181,8 @@ class Captioner:
         if excerpt.speaking.any():
             detect = functools.partial(self._language.detect, excerpt=excerpt, is_final=True)
             text = await transcribe_excerpt(plan, levelled(excerpt), detect, WindowContext())
-            for segment in text.segments:
-                captions.commit(split_into_words(plan.tokenizer, segment), self._buffer.now)
+            words = [word for s in text.segments for word in split_into_words(plan.tokenizer, s)]
+            captions.commit(words, self._buffer.now, self._language.code)
             self._warnings += text.warnings()
         captions.provisional = [word for word in captions.provisional if word.start > until]
         self._buffer.drop(until)

@@ -12,7 +12,7 @@ from ..speech.excerpt import Excerpt
 from . import splices, words
 from .bounds import fit_segments_to_words
 from .hallucinations import without_hallucinations
-from .segments import TIMESTAMP_SECONDS, text_tokens
+from .segments import TIMESTAMP_SECONDS, rejoin_names, text_tokens
 
 
 @dataclass
@@ -77,6 +77,7 @@ async def time_segments(
     `missed` are the parts of the excerpt that the segments leave out.
     """
     tokenizer, options = aligner.tokenizer, aligner.options
+    segments = rejoin_names(segments, aligner.language)
     if any(splices.splices_inside(excerpt, segment) for segment in segments):
         times = await aligner.align([t for s in segments for t in text_tokens(tokenizer, s.tokens)])
         segments = splices.split_at_splices(tokenizer, excerpt, segments, times.starts)

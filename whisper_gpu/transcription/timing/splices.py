@@ -10,7 +10,7 @@ from whisper_gpu.tokenizer import Tokenizer
 from ..speech.excerpt import CHUNK_SECONDS, Excerpt
 from . import thresholds
 from .bounds import clamp, with_words
-from .segments import break_costs, text_tokens
+from .segments import find_pauses, place_gaps, text_tokens
 
 
 def splices_inside(excerpt: Excerpt, segment: Segment) -> list[float]:
@@ -29,10 +29,15 @@ def split_at_splices(
     tokenizer: Tokenizer, excerpt: Excerpt, segments: list[Segment], times: list[float]
 ) -> list[Segment]:
     """Divide each segment at the splices inside it. `times` are those of all their text tokens."""
-    parts = []
+    parts, pauses = [], find_pauses(excerpt)
     for segment in segments:
         text, splices = text_tokens(tokenizer, segment.tokens), splices_inside(excerpt, segment)
-        parts += _split(tokenizer, segment, text, splices, times) if splices else [segment]
+        if text and splices:
+            gaps = [next((p for p in pauses if p[0] <= t <= p[1]), (t, t)) for t in splices]
+            places = place_gaps(tokenizer, text, times, gaps)
+            parts += _split(tokenizer, segment, text, splices, places)
+        else:
+            parts.append(segment)
         times = times[len(text) :]
     return parts
 
@@ -42,14 +47,11 @@ def _split(
     segment: Segment,
     text: list[int],
     splices: list[float],
-    times: list[float],
+    places: list[int],
 ) -> list[Segment]:
-    costs, cuts, parts = break_costs(tokenizer, text), [0], []
-    for splice in splices:
-        distances = {i: abs(times[i] - splice) + cost for i, cost in costs.items() if i >= cuts[-1]}
-        cuts.append(min(distances, key=distances.__getitem__))
+    parts = []
     spans = pairwise([segment.start, *splices, segment.end])
-    for (first, stop), (start, end) in zip(pairwise([*cuts, len(text)]), spans, strict=True):
+    for (first, stop), (start, end) in zip(pairwise([0, *places, len(text)]), spans, strict=True):
         if run := text[first:stop]:
             words = tokenizer.to_bytes(run).decode(errors="ignore")
             parts.append(dataclasses.replace(segment, start=start, end=end, tokens=run, text=words))

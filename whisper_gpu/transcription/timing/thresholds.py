@@ -13,7 +13,10 @@ LEAST_SPEECH_AT_SPLICE = 0.1  # seconds on each side; with less, the segment's t
 # A pause or a splice goes to the nearest break in the text. The alignment puts a break at either
 # edge of a pause, so several can be about as near, and these seconds are added to each distance.
 BREAK_COSTS = {"punctuation": 0.0, "space": 0.3, "character": 0.6}
-EDGE_COST = 0.3  # seconds for the text's start or end, which would leave speech without any word
+WORDLESS_COST = 0.3  # seconds for each stretch of speech that is left without any word
+# The detector is late at both edges of a pause, and large models give the whole pause to the word
+# after it. So the true break often lies a little before a pause, and hardly ever after it.
+LATE_BREAK = 3.0  # times its distance, for a break that lies after the pause
 
 # A word is trimmed to what slow speech needs, or it would keep the hesitation before it.
 SLOWEST_BYTE = 0.1  # seconds for each byte of its text

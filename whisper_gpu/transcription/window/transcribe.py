@@ -144,7 +144,8 @@ async def _decode_text_only(
     if not covers_speech(tokenizer, excerpt, attempt.text, times):
         plan.counts.add_retry(Fault.SKIPPED_SPEECH)
         return []
-    return decoder.segments(attempt, split_at_pauses(tokenizer, excerpt, attempt.text, times))
+    spans = split_at_pauses(tokenizer, excerpt, attempt.text, times, decoder.language)
+    return decoder.segments(attempt, spans)
 
 
 async def _decode_with_fallback(decoder: WindowDecoder, prefix: list[int]) -> Attempt:
