@@ -71,7 +71,7 @@ class Segment(_Record):
     compression_ratio: float = 0.0
     no_speech_prob: float = 0.0
     words: list[Word] | None = None  # with word_timestamps
-    language: str | None = None  # with multilingual
+    language: str | None = None  # with multilingual, or where it is not the recording's
     channel: int | None = None  # with split_channels
     # Words timed only to lay out subtitles. The choice of formats must not change a transcript,
     # so they take no part in equality, the dict view or the JSON.

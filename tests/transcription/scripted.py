@@ -56,7 +56,9 @@ class ScriptedWindow:
         self.engine, self.number = engine, number
         self.seconds = int((mel.amax(0) > mel.min()).nonzero().max()) / 100
         heard = mel[:, : round(self.seconds * 100)]
-        self.has_whistle = bool((heard[-1] - heard[-6]).median() > 0.5)  # in the highest mel bin
+        whistling = heard[-1] - heard[-6] > 0.5  # in the highest mel bin
+        self.whistle_share = float(whistling.float().mean())
+        self.has_whistle = self.whistle_share > 0.5
 
     async def decode(self, search):
         self.engine.searches.append(search)

@@ -1,5 +1,7 @@
 """Language detection. The samples are all English, so speech with a whistle plays the German."""
 
+import re
+
 import pytest
 
 from tests.transcription.material import assert_in_order, clip, join, silence, tone
@@ -40,7 +42,47 @@ def test_a_clip_is_detected_and_decoded_in_one_window(engine):
 def test_an_opening_in_another_language_is_outvoted(engine):
     transcript = engine.transcribe(join(1, 2, 3, 4, 5, silence(5), german(*[1, 2, 3, 4, 5] * 2)))
     assert transcript.language == "de" and 0.5 < transcript.language_probability < 0.7
-    assert "en" not in transcript.text
+    assert transcript.segments[0].text.startswith(" en") and transcript.text.count(" de") > 20
+
+
+def test_a_late_change_of_language_is_followed(engine):
+    def detect_as_whisper_does(window):
+        """The lesser part of a window leaves only a trace."""
+        german = 0.99 if window.has_whistle else 0.02 if window.whistle_share > 0.1 else 0.0001
+        return {"de": german, "en": 1 - german}
+
+    engine.detect = detect_as_whisper_does
+    english = join(*[1, 2, 3, 4, 5] * 4)
+    transcript = engine.transcribe(join(english, silence(1), german(1, 4)))
+    assert_in_order(transcript)
+    change, end = len(english) / SAMPLE_RATE, transcript.duration
+    for segment in transcript.segments:
+        expected = ("de", "de") if segment.start > change - 0.5 else ("en", None)
+        assert (segment.text.split()[0], segment.language) == expected
+    [note] = transcript.notes
+    assert [float(t) for t in re.findall(r"[\d.]+", note)] == pytest.approx([change, end], abs=1)
+    assert "German" in note and transcript.language == "en" and not transcript.warnings
+
+
+def test_an_unsure_change_gets_a_warning(engine):
+    unsure = {"de": 0.6, "nl": 0.38, "en": 0.02}
+    engine.detect = lambda window: unsure if window.has_whistle else {"en": 1.0}
+    transcript = engine.transcribe(join(*[1, 2, 3, 4, 5] * 2, silence(1), german(1, 4)))
+    [warning] = transcript.warnings
+    assert re.search(r"from (49|50)\.\d s .* German.*--multilingual", warning)
+    assert " de" not in transcript.text
+
+
+def test_a_language_that_is_always_a_rival_costs_no_encoding(engine):
+    engine.detect = lambda window: {"hi": 0.8, "ur": 0.2}
+    transcript = engine.transcribe(join(*[1, 2, 3, 4, 5] * 2))
+    assert len(engine.windows) == 4  # two to detect, and two to decode
+    assert not (transcript.notes or transcript.warnings)
+
+
+def test_a_given_language_is_never_questioned(engine):
+    engine.detect = None
+    assert " de" not in engine.transcribe(german(1, 4), language="en").text
 
 
 def test_allowed_languages_restrict_detection(engine):

@@ -34,14 +34,18 @@ class TranscriptBuilder:
         self._speller = speller
         self._segments: list[Segment] = []
         self._warnings: list[str] = []
+        self._notes: list[str] = []
 
     def set_language(self, probabilities: Probabilities) -> str:
         self.language = likeliest(probabilities)
         self._language_probability = probabilities[self.language]
         return self.language
 
-    def add(self, segments: Sequence[Segment], warnings: Iterable[str] = ()) -> None:
+    def add(
+        self, segments: Sequence[Segment], warnings: Iterable[str] = (), notes: Iterable[str] = ()
+    ) -> None:
         self._warnings += warnings
+        self._notes += notes
         for segment in self._speller.respell(segments, self.language):
             # The model's timestamps can overlap an earlier window's, or pass the audio's end.
             earliest = self._segments[-1].end if self._segments else 0.0
@@ -69,7 +73,7 @@ class TranscriptBuilder:
             duration=end,
             model=model,
             warnings=self._reader.warnings + self._warnings,
-            notes=self._reader.notes,
+            notes=self._reader.notes + self._notes,
         )
 
 
@@ -107,9 +111,11 @@ class ChannelMerger:
         """The language is that of the channel with the most text."""
         main = max(channels, key=lambda channel: len(channel.text))
         shared = [w for w in main.warnings if all(w in channel.warnings for channel in channels)]
-        warnings, notes = list(shared), list(main.notes)
+        common = [n for n in main.notes if all(n in channel.notes for channel in channels)]
+        warnings, notes = list(shared), list(common)
         for number, channel in enumerate(channels):
             warnings += [f"channel {number}: {w}" for w in channel.warnings if w not in shared]
+            notes += [f"channel {number}: {n}" for n in channel.notes if n not in common]
             if channel.segments and channel.language != main.language:
                 notes.append(f"channel {number} is in another language, {channel.language}")
         text = "".join(segment.text for segment in self._segments)

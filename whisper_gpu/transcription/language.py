@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import groupby, pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -60,8 +61,15 @@ async def detect_in_window(window: Window, options: Options) -> Probabilities:
 async def detect_in_excerpts(
     engine: Engine, excerpts: Sequence[Excerpt], options: Options
 ) -> Probabilities:
+    return mean_detection(excerpts, await detect_each(engine, excerpts, options))
+
+
+def mean_detection(
+    excerpts: Sequence[Excerpt], detections: Sequence[Probabilities]
+) -> Probabilities:
     votes = LanguageVotes()
-    await _detect_each(engine, excerpts, options, votes)
+    for excerpt, detection in zip(excerpts, detections, strict=True):
+        votes.add(excerpt, detection)
     return votes.probabilities()
 
 
@@ -80,20 +88,35 @@ class LanguageVotes:
         return _normalised(self._totals)
 
 
-async def split_by_language(
-    engine: Engine, excerpt: Excerpt, options: Options, votes: LanguageVotes
-) -> list[tuple[Excerpt, str]]:
+class Stretch(NamedTuple):
+    excerpt: Excerpt
+    language: str
+    probabilities: Probabilities
+
+
+async def find_stretches(engine: Engine, excerpt: Excerpt, options: Options) -> list[Stretch]:
     """Detect the language of each utterance, and join the neighbours that share one."""
     bounds = _utterance_bounds(excerpt)
     utterances = [excerpt[first:stop] for first, stop in pairwise(bounds)]
-    detections = await _detect_each(engine, utterances, options, votes)
+    detections = await detect_each(engine, utterances, options)
     languages = smooth_languages(detections, [each.speech_seconds() for each in utterances])
     stretches, first = [], 0
     for language, group in groupby(languages):
         stop = first + len(list(group))
-        stretches.append((excerpt[bounds[first] : bounds[stop]], language))
+        mean = mean_detection(utterances[first:stop], detections[first:stop])
+        stretches.append(Stretch(excerpt[bounds[first] : bounds[stop]], language, mean))
         first = stop
     return stretches
+
+
+async def split_by_language(
+    engine: Engine, excerpt: Excerpt, options: Options, votes: LanguageVotes
+) -> list[tuple[Excerpt, str]]:
+    """The same for `multilingual`, where each stretch has a vote on the recording's language."""
+    stretches = await find_stretches(engine, excerpt, options)
+    for stretch in stretches:
+        votes.add(stretch.excerpt, stretch.probabilities)
+    return [(stretch.excerpt, stretch.language) for stretch in stretches]
 
 
 def smooth_languages(detections: Sequence[Probabilities], seconds: Sequence[float]) -> list[str]:
@@ -124,17 +147,14 @@ def _utterance_bounds(excerpt: Excerpt) -> list[int]:
     return bounds
 
 
-async def _detect_each(
-    engine: Engine, excerpts: Sequence[Excerpt], options: Options, votes: LanguageVotes
+async def detect_each(
+    engine: Engine, excerpts: Sequence[Excerpt], options: Options
 ) -> list[Probabilities]:
     async def detect(excerpt: Excerpt) -> Probabilities:
         async with open_window(engine, excerpt, 1, URGENT) as window:
             return await detect_in_window(window, options)
 
-    detections = await together(map(detect, excerpts))
-    for excerpt, detection in zip(excerpts, detections, strict=True):
-        votes.add(excerpt, detection)
-    return detections
+    return await together(map(detect, excerpts))
 
 
 def _normalised(weights: Probabilities) -> Probabilities:

@@ -5,15 +5,17 @@ import traceback
 from functools import partial
 
 from whisper_gpu.audio import AudioSource
-from whisper_gpu.engine import Engine, Window
+from whisper_gpu.engine import Engine
 from whisper_gpu.errors import AudioError
 from whisper_gpu.options import Options
 from whisper_gpu.transcript import Transcript
 
 from . import language as languages
 from .assembly import ChannelMerger, OnProgress, OnSegment, TranscriptBuilder
+from .language_watch import LanguageInDoubtError, LanguageWatch
 from .reader import BlockReader
 from .sequential.transcribe import transcribe_sequentially
+from .speech.crosstalk import ChannelGroup, ChannelReader
 from .speech.excerpt import Excerpt
 from .speech.finder import SpeechFinder
 from .spelling import Speller
@@ -38,9 +40,7 @@ async def transcribe_recording(
         return await _transcribe(engine, reader, options, on_segment, on_progress)
 
     async def transcribe_channel(number: int) -> Transcript:
-        # The last one takes in any channels that appear later in the file, so that none is lost.
-        channels = slice(number, number + 1 if number + 1 < n_channels else None)
-        reader = BlockReader(audio, sample_rate, options, channels)
+        reader = ChannelReader(audio, sample_rate, options, group, number)
         add, advance = partial(merger.add, number), partial(merger.advance, number)
         transcript = await _transcribe(engine, reader, options, add, advance)
         merger.end(number)
@@ -48,7 +48,7 @@ async def transcribe_recording(
 
     with reader:
         n_channels = await reader.count_channels()
-    merger = ChannelMerger(n_channels, on_segment, on_progress)
+    group, merger = ChannelGroup(n_channels), ChannelMerger(n_channels, on_segment, on_progress)
     return merger.finish(await together(map(transcribe_channel, range(n_channels))))
 
 
@@ -80,25 +80,34 @@ async def _transcribe_in_parallel(
     """Every window goes to the engine as soon as it has been read, and they share its batches."""
     engine, options = plan.engine, plan.options
     speech, votes = SpeechFinder(engine, reader, options), languages.LanguageVotes()
+    given, watch = builder.language, LanguageWatch(engine, options, builder.set_language)
 
     # 1. Detect the language from the first windows of speech. A recording of one window is left
     # until that window is open, so that it is encoded only once.
-    if not (builder.language or options.multilingual):
+    if not (given or options.multilingual):
         excerpts = await speech.peek(languages.DETECTION_WINDOWS)
         if len(excerpts) > 1:
-            builder.set_language(await languages.detect_in_excerpts(engine, excerpts, options))
-
-    async def detect(window: Window) -> str:
-        return builder.set_language(await languages.detect_in_window(window, options))
+            await watch.detect(excerpts)
 
     async def transcribe(excerpt: Excerpt, context: WindowContext) -> ExcerptText:
-        if builder.language or not options.multilingual:
-            return await transcribe_excerpt(plan, excerpt, builder.language or detect, context)
-        stretches = await languages.split_by_language(engine, excerpt, options, votes)
+        if given:
+            return await transcribe_excerpt(plan, excerpt, given, context)
+        if options.multilingual:
+            stretches = await languages.split_by_language(engine, excerpt, options, votes)
+        else:
+            try:
+                confirm = partial(watch.confirm, excerpt)
+                return await transcribe_excerpt(plan, excerpt, confirm, context)
+            except LanguageInDoubtError:
+                context.pass_on([])  # later windows may hold every slot while they wait for this
+            stretches = await watch.split(excerpt)
         texts = await together(
             transcribe_excerpt(plan, stretch, code, WindowContext(context.is_first and index == 0))
             for index, (stretch, code) in enumerate(stretches)
         )
+        for text, (_, code) in zip(texts, stretches, strict=True):
+            for segment in text.segments:
+                segment.language = code if code != builder.language else None
         return sum(texts, ExcerptText())
 
     # 2. Start a task for each excerpt of speech. The first does not count as reading ahead, or it
@@ -117,6 +126,7 @@ async def _transcribe_in_parallel(
     # 3. With `multilingual`, the recording's language is the one that was spoken most.
     if probabilities := votes.probabilities():
         builder.set_language(probabilities)
+    builder.add([], speech.warnings + watch.warnings(), watch.notes())
 
 
 async def _assemble_in_order(

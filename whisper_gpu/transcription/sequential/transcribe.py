@@ -104,6 +104,7 @@ async def _read_clips(
             if clips and clips[-1][1] == start:
                 start = clips.pop()[0]
             clips.append((start, _frame(piece.end)))
+    builder.add([], speech.warnings)
     return clips
 
 

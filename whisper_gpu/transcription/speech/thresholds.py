@@ -16,6 +16,19 @@ LEAST_DOUBT = 0.05  # a probability; below it audio is never doubtful, however l
 BLIP = 0.25  # seconds; a shorter sound on its own is taken for a breath or a knock
 CLEAR_BLIP = 0.6  # of the way from `threshold` to 1; a blip that gets this far is a short word
 
+# Speech under music. A stretch gets a second look if its sound is loud and unbroken.
+CERTAIN_VOICE = 0.9  # a probability, which music with its steady part removed seldom reaches
+MASKING_SHARE = 0.15  # of the speech's level and of its own peaks; a fainter sound hides nothing
+MASKING_LEVEL = 0.003  # nor does one below this level, 50 dB down
+STEADY = 0.5  # seconds; what fills over half of this at one pitch is removed
+OVERSUBTRACTION = 1.5  # times the steady magnitude, since that is a median and half lies above it
+LEAST_GAIN = 0.05  # a factor; a floor keeps what is left from sounding like tones
+CLEARED_SHARE = 0.75  # of what the model then hears; the original fills in what the voice lost
+MASKED_PAUSE = 2.0  # seconds; shorter pauses lie within one passage, which is judged as a whole
+MASKED_SPEECH = 3.0  # seconds of speech that a passage needs, to be transcribed
+MASKED_CERTAIN = 1.5  # seconds of those that must be certain
+MASKED_HINT = 0.5  # times those two; a passage with this much is skipped, but gets a warning
+
 # A cut between windows is scored by the share of silence around it, from 0 to 1, which favours
 # the long pauses that end sentences. The wider span tells long pauses apart, and the narrower one
 # keeps the cut out of a short word between two pauses.

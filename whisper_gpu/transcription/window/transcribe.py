@@ -70,11 +70,10 @@ async def transcribe_excerpt(
     prefix, n_passes = plan.prefix if context.is_first else [], context.n_passes
     may_retry = n_passes < thresholds.MOST_PASSES
     can_halve = may_retry and excerpt.duration >= thresholds.SHORTEST_TO_HALVE
-    if n_passes == 1:
-        plan.counts.windows += 1
 
     async with open_window(plan.engine, excerpt, plan.max_width, context.priority) as window:
         code = language if isinstance(language, str) else await language(window)
+        plan.counts.windows += n_passes == 1
         decoder = WindowDecoder(plan, window, code, excerpt.seek, excerpt.speech_seconds())
         aligner = decoder.aligner(excerpt.n_frames)
 

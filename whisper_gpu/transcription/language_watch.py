@@ -1,0 +1,102 @@
+"""Noticing a change of language in a recording whose one language was detected.
+
+Told the wrong language, the model translates fluently, and nothing in its scores shows that. So
+each open window is asked for its language, which costs one step of the decoder. Only a window in
+doubt is divided into utterances, which costs an encoding for each.
+"""
+
+from collections.abc import Callable
+from itertools import groupby
+
+from whisper_gpu.engine import Engine, Window
+from whisper_gpu.languages import LANGUAGES
+from whisper_gpu.options import Options
+
+from . import language as languages
+from .speech.excerpt import Excerpt
+
+# A window's detection leans heavily on its start, so a little probability may mean a long passage.
+TRACE = 0.01  # of probability for another language, which puts a window in doubt
+ABOVE_USUAL = 10.0  # times what it always gets in this recording, as Urdu does in Hindi
+LEAST_SPEECH = 3.0  # seconds; an accent or a foreign name can sway the detection of less
+SURE = 0.9  # a probability at which a stretch is written in the other language
+RULED_OUT = 0.1  # with less for the recording's language, a stretch that is not gets a warning
+ONE_PASSAGE = 10.0  # seconds; stretches this close are reported as one
+
+_Span = tuple[float, float, str]  # start, end and language
+
+
+class LanguageInDoubtError(Exception):
+    """Closes a window before it is decoded, so that its slot is free for its utterances."""
+
+
+class LanguageWatch:
+    def __init__(
+        self, engine: Engine, options: Options, settle: Callable[[languages.Probabilities], str]
+    ) -> None:
+        """`settle` is told the recording's probabilities once, and gives its language."""
+        self._engine, self._options, self._settle = engine, options, settle
+        self._language = ""
+        self._usual: languages.Probabilities = {}  # the least that each got in the first windows
+        self._changes: list[_Span] = []
+        self._doubts: list[_Span] = []
+
+    async def detect(self, excerpts: list[Excerpt]) -> None:
+        """Settle the recording's language from its first windows."""
+        detections = await languages.detect_each(self._engine, excerpts, self._options)
+        self._language = self._settle(languages.mean_detection(excerpts, detections))
+        self._usual = {code: min(each[code] for each in detections) for code in detections[0]}
+
+    async def confirm(self, excerpt: Excerpt, window: Window) -> str:
+        """The recording's language, unless it is in doubt. A recording's only window settles it."""
+        detection = await languages.detect_in_window(window, self._options)
+        # In a recording's only window, a second language needs speech beside that of the first.
+        needed = LEAST_SPEECH if self._language else 3 * LEAST_SPEECH
+        language = self._language = self._language or self._settle(detection)
+        if excerpt.speech_seconds() >= needed and any(
+            code != language and p >= max(TRACE, min(ABOVE_USUAL * self._usual.get(code, 0), SURE))
+            for code, p in detection.items()
+        ):
+            raise LanguageInDoubtError
+        return language
+
+    async def split(self, excerpt: Excerpt) -> list[tuple[Excerpt, str]]:
+        """The excerpt's stretches, each in the recording's language unless another is sure."""
+        found = await languages.find_stretches(self._engine, excerpt, self._options)
+        chosen = []
+        for stretch, code, probabilities in found:
+            if code == self._language or stretch.speech_seconds() < LEAST_SPEECH:
+                code = self._language
+            elif probabilities[code] >= SURE:
+                self._changes.append((stretch.start, stretch.end, code))
+            else:
+                if probabilities[self._language] < RULED_OUT:
+                    self._doubts.append((stretch.start, stretch.end, code))
+                code = self._language
+            chosen.append((stretch, code))
+        return [
+            (sum((stretch for stretch, _ in group), Excerpt.empty()), code)
+            for code, group in groupby(chosen, key=lambda pair: pair[1])
+        ]
+
+    def notes(self) -> list[str]:
+        return [
+            f"the speech from {start:.1f} s to {end:.1f} s was taken for {LANGUAGES[code]}"
+            for start, end, code in _passages(self._changes)
+        ]
+
+    def warnings(self) -> list[str]:
+        return [
+            f"the speech from {start:.1f} s to {end:.1f} s may be {LANGUAGES[code]}, but was taken "
+            f"for {LANGUAGES[self._language]}: if so, use --multilingual"
+            for start, end, code in _passages(self._doubts)
+        ]
+
+
+def _passages(spans: list[_Span]) -> list[_Span]:
+    passages: list[_Span] = []
+    for start, end, code in sorted(spans):
+        if passages and passages[-1][2] == code and start - passages[-1][1] < ONE_PASSAGE:
+            start = passages.pop()[0]
+        passages.append((start, end, code))
+    return passages
