@@ -184,3 +184,33 @@ def test_nothing_is_written_among_the_inputs(n_done):
     before = [os.stat(path).st_ctime_ns for path in ("in", "in/a.wav")]
     assert (n_done(), n_done()) == (1, 0)
     assert [os.stat(path).st_ctime_ns for path in ("in", "in/a.wav")] == before
+
+
+def test_a_record_of_version_1_is_still_read(stand_in):
+    origin = {
+        "size": 3,
+        "digest": "7692c3ad3540bb803c020b3aee66cd8887123234ea0c6e7143c0add73ff431ed",
+        "stamp": "2220706 1798609952911748403 1798609952911748403",
+        "model": "openai/whisper-large-v3-turbo",
+        "is_default_model": False,
+        "options": "0e7b6a9ff46e6b3f",
+        "layout": "06e1a1b210153fdd",
+        "has_warnings": False,
+    }
+    files = {"srt": [0, 37, "f54a576c44dcef6af4e5f465feab36abfe05b61365c41bd9b2517abb70023c5d"]}
+    record = {"version": 1, "entries": [{"origin": origin, "files": files, "is_finished": True}]}
+    put({"out/.whisper-gpu/a.rec": json.dumps(record), "in/a.wav": "one"})
+    put({"out/a.srt": "1\n00:00:00,000 --> 00:00:01,000\none\n\n"})
+    flags = "-fsrt", "--model=turbo", "--language=de", "--vad_threshold=0.3", "--max_line_width=30"
+    resume(*flags)
+    assert stand_in.heard == []
+    put({"in/a.wav": "two"})
+    resume(*flags)
+    assert list(texts()) == ["a.srt"]
+
+
+def test_a_file_of_replacements_counts_by_its_content(n_done):
+    put({"in/a.wav": "one", "names": "one => uno"})
+    assert (n_done("--replace names"), n_done("--replace names")) == (1, 0)
+    put({"names": "one => eins"})
+    assert n_done("--replace names") == 1
