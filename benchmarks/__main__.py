@@ -33,7 +33,8 @@ from benchmarks.shapes import N_TOKENS, SHAPES
 from benchmarks.workers import Job, describe, run_jobs
 from whisper_gpu.api.hardware import ComputeType, choose_compute_type
 from whisper_gpu.errors import ModelError
-from whisper_gpu.model.checkpoints.hub import REPOSITORIES, locate
+from whisper_gpu.model.checkpoints.hub import locate
+from whisper_gpu.model.checkpoints.official import REPOSITORIES
 
 SECTIONS = ("fixed", "speech", "kernels", "memory", "small-card", "startup")
 _LIBRARIES = {

@@ -16,8 +16,9 @@ from whisper_gpu.results import Segment
 from whisper_gpu.transcript import Transcript
 from whisper_gpu_cli import model_flags
 from whisper_gpu_cli.console import Console, shown
+from whisper_gpu_cli.option_flags import transcribe_options
 from whisper_gpu_cli.outputs import Outputs, read_layout
-from whisper_gpu_cli.transcribe_flags import build_parser, transcribe_options
+from whisper_gpu_cli.transcribe_flags import build_parser
 
 if TYPE_CHECKING:
     from whisper_gpu.api import Model, Outcome

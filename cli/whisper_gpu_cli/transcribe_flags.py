@@ -2,10 +2,7 @@
 
 from whisper_gpu import formats
 from whisper_gpu_cli import model_flags, option_flags, outputs
-from whisper_gpu_cli.option_flags import transcribe_options
 from whisper_gpu_cli.parsing import Parser
-
-__all__ = ["build_parser", "transcribe_options"]
 
 _EPILOG = """\
 A switch may stand alone or take True or False. Hyphens work in place of underscores.

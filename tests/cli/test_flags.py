@@ -8,7 +8,8 @@ import pytest
 from whisper_gpu.formats import Layout
 from whisper_gpu.options import Options
 from whisper_gpu_cli.main import main
-from whisper_gpu_cli.transcribe_flags import build_parser, transcribe_options
+from whisper_gpu_cli.option_flags import transcribe_options
+from whisper_gpu_cli.transcribe_flags import build_parser
 
 
 def read(line):

@@ -16,7 +16,7 @@ from whisper_gpu.model.checkpoints.cache import (
     whole_snapshot,
 )
 from whisper_gpu.model.checkpoints.formats import MODEL_SUFFIXES
-from whisper_gpu.model.checkpoints.official import REPOSITORIES as REPOSITORIES
+from whisper_gpu.model.checkpoints.official import REPOSITORIES
 from whisper_gpu.suggestions import meant_name
 
 _Download = Callable[[str], Path | None]  # a file's name to its path, if the repository has it
