@@ -1,5 +1,6 @@
 """A transcript and its parts. Each has typed attributes and reads like openai-whisper's dicts."""
 
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
@@ -87,6 +88,12 @@ class Segment(_Record):
 def timed_words(segment: Segment) -> list[Word]:
     """The segment's words, whether they were timed for the caller or only for subtitles."""
     return segment.words or segment._cue_words or []
+
+
+def compression_ratio(text: str) -> float:
+    """Of a window's text. It also serves as a checksum, which shows what was edited later."""
+    data = text.strip().encode(errors="replace")
+    return len(data) / len(zlib.compress(data))
 
 
 def joined_segments(parts: Sequence[Segment]) -> Segment:

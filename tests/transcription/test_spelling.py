@@ -4,7 +4,7 @@ import pytest
 
 from tests.transcription.material import assert_in_order, clip
 from tests.transcription.scripted import ScriptedEngine
-from whisper_gpu import Segment, Word
+from whisper_gpu import Segment, Transcript, Word
 from whisper_gpu.options import Options
 from whisper_gpu.transcription.spelling import Speller
 
@@ -57,7 +57,7 @@ def test_words_keep_their_times():
 
 
 def test_a_phrase_is_found_across_segments():
-    segments = spoken(" Mr. Dash"), spoken(" wood left.", 2), spoken(" Um", 4), spoken(" Yes.", 5)
+    segments = spoken(" Mr. Dash"), spoken(" wood left.", 2), spoken(" Um.", 4), spoken(" Yes.", 5)
     result = respelled(*segments, replace={"dash wood": "Dashwood", "um": ""})
     assert [(s.text, s.start, s.end) for s in result] == [
         (" Mr. Dashwood left.", 0, 4),
@@ -73,6 +73,15 @@ def test_replacing_changes_no_time(tiny_model, mode):
     assert result.text == plain.text.replace("young", "old") != plain.text
     times = [[(w.start, w.end) for s in t.segments for w in s.words] for t in (plain, result)]
     assert times[0] == times[1]
+
+
+def test_a_respelled_transcript_can_still_be_corrected_in_its_words(tiny_checkpoint, tmp_path):
+    engine = ScriptedEngine(tiny_checkpoint, lambda w, _: w.says(0, " Ask Jon to come over.", 3))
+    options = {"language": "en", "word_timestamps": True, "replace": {"Jon": "Jonathan"}}
+    result = engine.transcribe(clip(2), **options)
+    result.segments[0].words[0].word = " Invite"
+    result.save(tmp_path / "a.json")
+    assert Transcript.load(tmp_path / "a.json").text == " Invite Jonathan to come over."
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,6 @@ first written, so it serves as a checksum: the copy that no longer gives it hold
 Where that does not decide, the segments' text is used, and a warning quotes what was passed over.
 """
 
-import zlib
 from collections import defaultdict
 from itertools import accumulate, pairwise
 from typing import NamedTuple
@@ -15,7 +14,7 @@ from whisper_gpu.formats.comparing import changes, terms
 from whisper_gpu.formats.reading import joined_text
 from whisper_gpu.formats.text import clock, letters, milliseconds, one_line
 from whisper_gpu.formats.timing import is_retimed
-from whisper_gpu.results import Segment, TranscriptData
+from whisper_gpu.results import Segment, TranscriptData, compression_ratio
 from whisper_gpu.text.scripts import UNSPACED
 
 _MOST_QUOTED = 3  # differences in one message
@@ -115,8 +114,7 @@ def _original_place(window: list[_Copies]) -> str | None:
         return "own"
     fitting = []
     for text, place in places.items():
-        data = text.encode(errors="replace")
-        if len(data) / len(zlib.compress(data)) == window[0].segment.compression_ratio != 0:
+        if compression_ratio(text) == window[0].segment.compression_ratio != 0:
             fitting.append(place)
     return fitting[0] if len(fitting) == 1 else None
 

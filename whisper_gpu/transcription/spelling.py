@@ -6,12 +6,12 @@ A segment's text and words change. Its tokens stay the model's, since they promp
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, groupby, pairwise
 
 from whisper_gpu.formats.comparing import changes
 from whisper_gpu.languages import CHINESE_LANGUAGES
 from whisper_gpu.options import Options
-from whisper_gpu.results import Segment, Word, joined_segments
+from whisper_gpu.results import Segment, Word, compression_ratio, joined_segments
 from whisper_gpu.text.chinese import in_script
 from whisper_gpu.text.replacements import Edit, Replacements
 
@@ -26,14 +26,14 @@ class Speller:
 
     def respell(self, segments: Sequence[Segment], language: str | None) -> list[Segment]:
         """Copies of consecutive segments. Those that one replacement reaches across are joined."""
-        segments = list(segments)
+        original = segments = list(segments)
         if script := self._script:
             # Japanese has many of the same characters, and must keep them.
             is_chinese = [(s.language or language) in CHINESE_LANGUAGES for s in segments]
             segments = _edited(segments, lambda text: _script_edits(text, script), is_chinese)
         if self._replacements:
             segments = _edited(segments, self._replacements.edits, [True] * len(segments))
-        return segments
+        return segments if segments == original else _with_new_ratios(segments)
 
     def count_settled(self, words: Sequence[Segment], language: str | None) -> int:
         """How many of a stream's words are spelled the same whatever follows them."""
@@ -46,6 +46,16 @@ class Speller:
                 break
             count -= 1
         return count
+
+
+def _with_new_ratios(segments: list[Segment]) -> list[Segment]:
+    """`convert` tells a user's later corrections by the ratio of each window's text."""
+    result = []
+    for _, group in groupby(segments, key=lambda s: (s.seek, s.compression_ratio)):
+        window = list(group)
+        ratio = compression_ratio("".join(segment.text for segment in window))
+        result += [dataclasses.replace(segment, compression_ratio=ratio) for segment in window]
+    return result
 
 
 def _script_edits(text: str, script: str) -> Iterator[Edit]:
@@ -71,7 +81,7 @@ def _edited(
         segment._cue_words = segment._cue_words and _edited_words(segment._cue_words, edits)
         if segment.words:
             segment.start, segment.end = segment.words[0].start, segment.words[-1].end
-        if segment.text.strip():
+        if not _is_deleted(segment.text, edits):
             result.append(segment)
     return result
 
@@ -84,13 +94,18 @@ def _edited_words(words: list[Word], edits: list[Edit]) -> list[Word]:
         text = _apply("".join(word.word for word in old), its_edits)
         if not its_edits:
             result += old
-        elif any(map(str.isalnum, text)) or any(edit.text for edit in its_edits):
+        elif not _is_deleted(text, its_edits):
             result += _timed_like(text, old)
         elif result:  # the word was deleted, and its full stop goes to the word before
             result[-1] = dataclasses.replace(result[-1], word=result[-1].word + text)
         elif text:
             result.append(dataclasses.replace(old[-1], word=text))
     return result
+
+
+def _is_deleted(rest: str, edits: list[Edit]) -> bool:
+    """Whether the edits only took words out, and left at most their marks."""
+    return not (any(map(str.isalnum, rest)) or any(edit.text for edit in edits))
 
 
 def _timed_like(text: str, old: list[Word]) -> list[Word]:
