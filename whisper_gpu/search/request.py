@@ -2,7 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:  # the options import this file, and should not wait for numpy
+    from .terms import TermTree
 
 MAX_WIDTH = 32  # beams or samples in one search
 WATCH_INTERVAL = 16  # tokens between two calls of `Search.abandon`
@@ -22,6 +25,7 @@ class Search:
     seed: int = 0  # 63 bits; a draw depends only on this, the sample's index and the position
     max_tokens: int = 224  # fewer are sampled when the decoder's context ends first
     suppress: frozenset[int] = frozenset()  # never chosen
+    terms: "TermTree | None" = None  # favoured
     suppress_blank: bool = True  # the first token is neither a space nor end-of-text
     timestamps: bool = True  # apply the timestamp rules, which also ban `notimestamps`
     max_initial_timestamp: int | None = 50  # in 20 ms steps
