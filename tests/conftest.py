@@ -35,7 +35,7 @@ def pytest_configure(config):
         from whisper_gpu_kernels import batched
 
         chosen = engine.for_device
-        engine.for_device = lambda device, backend: chosen(device, backend) if backend else batched
+        engine.for_device = lambda *given: chosen(*given) if given[1] else batched
 
 
 def pytest_runtest_setup(item):

@@ -67,21 +67,27 @@ def model_name(arguments: argparse.Namespace, task: str = "transcribe") -> str:
     """The model that `load` would load. Only the default costs an import of torch."""
     if arguments.model is not None:
         return arguments.model
-    from whisper_gpu.api import hardware
+    from whisper_gpu.api import devices, hardware
 
-    return hardware.default_model(hardware.choose_device(arguments.device), task)
+    return hardware.default_model(devices.choose_device(arguments.device), task)
 
 
-def load(arguments: argparse.Namespace, console: Console, task: str = "transcribe") -> "Model":
+def load(
+    arguments: argparse.Namespace,
+    console: Console,
+    task: str = "transcribe",
+    *,
+    repeatable: bool = False,
+) -> "Model":
     """Load the model that the flags ask for, and say which it is. The default depends on `task`."""
     check(arguments)
     import torch
 
-    from whisper_gpu.api import hardware, load_model
+    from whisper_gpu.api import devices, hardware, load_model
 
     if arguments.threads:
         torch.set_num_threads(arguments.threads)
-    device = hardware.choose_device(arguments.device)
+    device = devices.choose_device(arguments.device)
     model = load_model(
         # With no name, a model that was loaded to transcribe can still be asked to translate.
         model_name(arguments, task) if task == "translate" else arguments.model,
@@ -91,6 +97,7 @@ def load(arguments: argparse.Namespace, console: Console, task: str = "transcrib
         batch_size=arguments.batch_size,
         max_memory=arguments.max_memory,
         backend=arguments.backend,
+        repeatable=repeatable,
     )
     card = f" ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else ""
     path = "" if device.type == "cpu" else f", backend {model.backend}"

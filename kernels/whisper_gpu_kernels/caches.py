@@ -80,8 +80,8 @@ class Caches:
         """A batch whose `reach` is at least this."""
         return Batch(members, rows, prefill=prefill)
 
-    def release(self) -> None:
-        """Every cache has been given up, so keep no memory for them."""
+    def release(self, ceiling: int | None = None) -> None:
+        """Keep no memory, since every cache is given up. `ceiling` windows are expected next."""
 
 
 def empty_cache(device: torch.device) -> None:

@@ -18,7 +18,9 @@ OLDEST_CAPABILITY = (8, 0)
 log = logging.getLogger("whisper_gpu.kernels")
 
 
-def for_device(device: torch.device, backend: Backend | None = None) -> Operations:
+def for_device(
+    device: torch.device, backend: Backend | None = None, repeatable: bool = False
+) -> Operations:
     """The operations for `device`. An instance keeps scratch memory: use it on one stream only."""
     if device.type == "cpu":
         return reference
@@ -26,7 +28,7 @@ def for_device(device: torch.device, backend: Backend | None = None) -> Operatio
         return batched
     from .fused import Fused
 
-    return Fused(Target.of(device), device)
+    return Fused(Target.of(device, repeatable), device)
 
 
 @functools.cache

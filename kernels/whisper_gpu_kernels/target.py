@@ -15,16 +15,19 @@ class Target:
     capability: int  # 90 for compute capability 9.0
     multiprocessors: int
     shared_memory: int  # bytes that one program may use
+    # Small batches are faster with their sums split between programs or warps, which rounds
+    # differently. With this, every batch sums as a large one does, so no result depends on it.
+    repeatable: bool = False
 
     @classmethod
-    def of(cls, device: torch.device) -> "Target":
+    def of(cls, device: torch.device, repeatable: bool = False) -> "Target":
         """With TRITON_OVERRIDE_ARCH=sm86, Triton makes that card's code, so the rules follow."""
         gpu: Any = torch.cuda.get_device_properties(device)
         capability, shared_memory = 10 * gpu.major + gpu.minor, gpu.shared_memory_per_block_optin
         if older := os.environ.get("TRITON_OVERRIDE_ARCH"):
             capability = int(older.removeprefix("sm"))
             shared_memory = min(shared_memory, SHARED_MEMORY.get(capability, shared_memory))
-        return cls(capability, gpu.multi_processor_count, shared_memory)
+        return cls(capability, gpu.multi_processor_count, shared_memory, repeatable)
 
     @property
     def overlaps_launches(self) -> bool:

@@ -69,6 +69,16 @@ def test_windows_runs_the_kernels_if_it_has_triton(pretend_gpus, monkeypatch):
     assert why_no_kernels(GPU).endswith("pip install -U triton-windows")
 
 
+def test_a_card_too_full_for_cuda_to_start_is_an_error(pretend_gpus, monkeypatch, tiny_checkpoint):
+    def full(device):
+        raise RuntimeError("CUDA error: out of memory")
+
+    pretend_gpus(("RTX 3060", 8, 6))
+    monkeypatch.setattr(torch.cuda, "mem_get_info", full)
+    with pytest.raises(DeviceError, match="cuda:0 is full"):
+        Model(tiny_checkpoint, GPU, "float16")
+
+
 @pytest.fixture(params=["compile", "launch"])
 def broken_kernels(request, monkeypatch, device):
     def launch(gpu, *arguments, **constants):

@@ -162,3 +162,20 @@ def test_a_new_batch_size_compiles_nothing(tiny_checkpoint, device, mels, search
             assert {len(result.tokens) for [result] in results} == {6}
     engine.close()
     assert misses == []
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("compute_type", ["float16", "int8"])
+def test_repeatable_kernels_give_the_same_bits_in_any_batch(
+    tiny_checkpoint, device, mels, search, compute_type
+):
+    precision = Precision.of(compute_type, device)
+    engine = Engine(tiny_checkpoint, device, precision, backend="kernels", repeatable=True)
+    beam = replace(search, width=5)
+    results = set()
+    for n_others in (0, 1, 7, 40, 127):
+        others = (decode(engine, mels[index % 5], beam) for index in range(n_others))
+        [mine, *_] = run(engine, decode(engine, mels[0], search, beam), *others)
+        results.add(tuple((tuple(each.tokens), each.sum_logprob) for each in mine))
+    engine.close()
+    assert len(results) == 1

@@ -12,12 +12,14 @@ from whisper_gpu.engine import Engine
 from whisper_gpu.engine.budget import plan
 from whisper_gpu.engine.runner import Runner
 from whisper_gpu.engine.transfers import Transfers
-from whisper_gpu.errors import DeviceError
+from whisper_gpu.errors import DeviceError, ModelError
 from whisper_gpu.model.precision import Precision
 from whisper_gpu.search.request import Search
 from whisper_gpu.search.start import RuleBook
 from whisper_gpu_kernels import batched, reference
 from whisper_gpu_kernels.batch import Member
+from whisper_gpu_kernels.batched.pools import Pools
+from whisper_gpu_kernels.caches import CacheLayout
 
 
 def engine_on(ops, checkpoint, device, precision=None, **limits):
@@ -102,6 +104,62 @@ def test_languages_and_word_times_are_those_of_the_reference(engines, mels, sear
         assert languages == pytest.approx(their_languages, abs=1e-4)
         assert aligned.starts == theirs.starts
         assert aligned.probabilities == pytest.approx(theirs.probabilities, abs=1e-3)
+
+
+def test_a_nan_stays_in_its_own_window(engines, mels, search):
+    """The longer prompt leaves the other window empty seats."""
+    fast, tokenizer = engines[0], engines[0].tokenizer
+    longer = replace(search, prompt=(tokenizer.sot_prev, 11, 13, *search.prompt), max_tokens=2)
+
+    async def decode(mel, search):
+        async with fast.window(lambda: fast.upload(mel)) as window:
+            return await window.decode(search)
+
+    async def both():
+        work = decode(mels[0] * torch.nan, longer), decode(mels[1], replace(search, max_tokens=3))
+        return await asyncio.gather(*work, return_exceptions=True)
+
+    broken, good = fast.submit(both()).result()
+    assert isinstance(broken, ModelError)
+    assert tokenizer.decode(good.tokens) == " He was"
+
+
+def test_a_failed_encoding_frees_its_slot(engines, mels, search, monkeypatch):
+    fast = engines[0]
+    monkeypatch.setattr(fast.runner, "encoder", None)
+    with pytest.raises(TypeError):
+        run(fast, [(mels[0], search)])
+    assert not fast.runner.caches._taken
+
+
+def test_pools_grow_fourfold_and_shrink_to_a_ceiling(device, tiny_checkpoint, search):
+    layout = CacheLayout(layers=1, heads=1, frames=2, dtype=torch.float32, device=device)
+    moves = []
+    limits = {"max_windows": 48, "max_rows": 240, "positions": 4, "vocabulary": 51865}
+    pools = Pools(layout, **limits, on_move=lambda: moves.append(1))
+    rules = RuleBook(tiny_checkpoint.tokenizer, 448, device).rules(search)
+
+    def sizes(cache):
+        pooled = pools.batch(
+            [Member((1,), 1, cache, None, rules)], None, prefill=True, reach=0
+        ).pooled
+        return len(pooled.audio), len(pooled.text) // 4
+
+    [first] = pools.cross_caches(1)
+    first.fill_(7)
+    assert sizes(first) == (3, 15)
+    moves.clear()
+    assert sizes(pools.cross_caches(3)[-1]) == (12, 15)
+    assert len(moves) == 1 and first.eq(7).all()
+    pools.release(ceiling=1)
+    assert sizes(*pools.cross_caches(1)) == (1, 5)
+
+
+def test_attention_that_is_not_fused_goes_in_parts(device, monkeypatch):
+    qkv = torch.randn(3, 40, 3 * 128, device=device)
+    monkeypatch.setattr(batched.attention, "_is_fused", lambda *_: False)
+    monkeypatch.setattr(batched.attention, "_UNFUSED_BYTES", 200_000)
+    torch.testing.assert_close(batched.encoder_attention(qkv), reference.encoder_attention(qkv))
 
 
 class Operators(TorchDispatchMode):

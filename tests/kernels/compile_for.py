@@ -67,7 +67,7 @@ def hot_passes(runner):
     ops.encoder_attention(empty(4, 1500, 3 * state))
     encoder.layers[0][1](audio.flatten(0, 1), ops, residual=audio.flatten(0, 1))
     decoder.remember(audio, [cache] * 4, torch.empty(4, dtype=torch.int64))
-    for shape in (BatchShape(160, 32, 5), BatchShape(5, 1, 5), BatchShape(1, 1, 1)):
+    for shape in (BatchShape(160, 64, 5), BatchShape(5, 1, 5), BatchShape(1, 1, 1)):
         batch, x = (
             Batch([Member((1,), 1, cache)], runner.rows, prefill=True),
             empty(shape[0], state),

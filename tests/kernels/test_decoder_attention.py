@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import pytest
 import torch
 
 from whisper_gpu_kernels import reference
 from whisper_gpu_kernels.batch import Batch, BatchShape, Member, Rules
 from whisper_gpu_kernels.caches import CacheLayout, frame_scales, read_audio
+from whisper_gpu_kernels.fused import Fused
 from whisper_gpu_kernels.rows import row_table, rows_of
 
 LAYERS, HEADS, STATE = 2, 2, 128
@@ -97,3 +100,18 @@ def test_cross_attention(
         q = 2 * randn(batch.shape.queries, STATE)
         expected = reference.cross_attention(q[: twin.shape.queries].float(), twin, layer)
         assert_close(any_size_gpu.cross_attention(q, batch, layer)[: len(expected)], expected)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16])
+def test_repeatable_launches_do_not_depend_on_how_full_the_gpu_is(fused, make_batch, randn):
+    batch, _ = make_batch(STEP, prefill=False, frames=601)
+    qkv, weight, bias = randn(batch.shape.queries, 3 * STATE), randn(64, 3 * STATE), randn(64)
+    q, real = qkv[:, :STATE].contiguous(), slice(batch.spans[-1].stop)
+
+    def results(multiprocessors, n_rows):
+        target = replace(fused.target, multiprocessors=multiprocessors, repeatable=True)
+        gpu = Fused(target, fused.device)
+        attended = gpu.cross_attention(q, batch, 0)[real], gpu.self_attention(qkv, batch, 0)[real]
+        return *attended, gpu.linear(qkv.repeat(4, 1)[:n_rows], weight, bias, normalize=True)[0]
+
+    assert all(map(torch.equal, results(1000, n_rows=1), results(1, n_rows=20)))

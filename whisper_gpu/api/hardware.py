@@ -6,9 +6,8 @@ from typing import Literal, cast, get_args
 
 import torch
 
-from whisper_gpu.api.devices import choose_device as choose_device
 from whisper_gpu.errors import DeviceError, OptionError
-from whisper_gpu_kernels import Backend as Backend
+from whisper_gpu_kernels import Backend
 from whisper_gpu_kernels.support import why_no_kernels
 
 ComputeType = Literal["float32", "float16", "bfloat16", "int8"]

@@ -7,7 +7,7 @@ from typing import Any, cast
 
 import torch
 
-from whisper_gpu.api import hardware
+from whisper_gpu.api import devices, hardware
 from whisper_gpu.api.model import Model
 from whisper_gpu.audio import AudioSource
 from whisper_gpu.errors import OptionError
@@ -15,6 +15,7 @@ from whisper_gpu.model.checkpoints import check_task, open_checkpoint
 from whisper_gpu.options import Options
 from whisper_gpu.transcript import Transcript
 from whisper_gpu.transcription import OnProgress
+from whisper_gpu_kernels import Backend
 
 ModelName = str | os.PathLike[str]
 
@@ -28,14 +29,15 @@ def load_model(
     compute_type: hardware.ComputeType | None = None,
     batch_size: int | None = None,
     max_memory: int | str | None = None,
-    backend: hardware.Backend | None = None,
+    backend: Backend | None = None,
+    repeatable: bool = False,
 ) -> Model:
     """Load a Whisper model, downloading it the first time.
 
     Args:
         name: One of `available_models()`, a Hugging Face id, or a folder. By default turbo on a
             GPU and base on a CPU. If turbo is chosen so, large-v3 joins it for any translation.
-        device: "cuda", "cuda:N" or "cpu". By default the GPU if there is one.
+        device: "cuda", "cuda:N", "mps" or "cpu". By default the GPU if there is one.
         download_root: The folder for downloads, in place of the Hugging Face cache.
         in_memory: openai-whisper's. The weights are always read into memory while loading.
         compute_type: "float16", the default on a GPU; "float32", that on a CPU; "bfloat16"; or
@@ -45,12 +47,14 @@ def load_model(
         max_memory: A cap on device memory, weights included: bytes, or text such as "4GB".
         backend: "kernels" for the Triton kernels, or "torch" for torch's own operations. By
             default the kernels, wherever they can run.
+        repeatable: With the kernels, a recording's text does not depend on what shares its
+            batches. A lone clip then takes longer. The command and the cluster work this way.
     """
     if not isinstance(name, str | os.PathLike | None):
         raise OptionError(f"a model is a name or a folder, not {type(name).__name__}")
     hardware.check_batch_size(batch_size)
     memory = hardware.parse_memory(max_memory)
-    device = hardware.choose_device(device)
+    device = devices.choose_device(device)
     hardware.check_backend(backend, device)
     compute_type = hardware.choose_compute_type(compute_type, device)
     open_translator = None
@@ -59,7 +63,8 @@ def load_model(
         open_translator = partial(open_checkpoint, translator, download_root)
     name = hardware.default_model(device) if name is None else os.fspath(name)
     checkpoint = open_checkpoint(name, download_root)
-    return Model(checkpoint, device, compute_type, batch_size, memory, backend, open_translator)
+    settings = batch_size, memory, backend, open_translator, repeatable
+    return Model(checkpoint, device, compute_type, *settings)
 
 
 def transcribe(
@@ -82,8 +87,8 @@ def transcribe(
         audio, model = cast(tuple[AudioSource, Model], (model, audio))
     if not isinstance(model, Model):
         task = Options.parse(**options).task  # a wrong option should not cost a download
-        model, fp16 = _kept_model(model, hardware.choose_device(device), fp16, task), None
-    elif device is not None and hardware.choose_device(device) != model.device:
+        model, fp16 = _kept_model(model, devices.choose_device(device), fp16, task), None
+    elif device is not None and devices.choose_device(device) != model.device:
         raise OptionError(f"the model is on {model.device}: give device to load_model instead")
     return model.transcribe(
         audio,

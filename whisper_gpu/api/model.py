@@ -28,6 +28,7 @@ from whisper_gpu.results import Segment
 from whisper_gpu.transcript import Transcript
 from whisper_gpu.transcription import OnProgress, OnSegment, detect_language, transcribe_recording
 from whisper_gpu.transcription.live import Inbox, live_options
+from whisper_gpu_kernels import Backend
 
 T = TypeVar("T")
 
@@ -42,14 +43,16 @@ class Model:
         compute_type: hardware.ComputeType,
         batch_size: int | None = None,
         max_memory: int | None = None,
-        backend: hardware.Backend | None = None,
+        backend: Backend | None = None,
         open_translator: Callable[[], Checkpoint] | None = None,
+        repeatable: bool = False,
     ) -> None:
         """`open_translator` gives another model, which is loaded when a translation needs it."""
 
         def keeper(open_checkpoint: Callable[[], Checkpoint]) -> EngineKeeper:
             def load(precision: Precision) -> Engine:
-                return Engine(open_checkpoint(), device, precision, batch_size, max_memory, backend)
+                settings = batch_size, max_memory, backend, repeatable
+                return Engine(open_checkpoint(), device, precision, *settings)
 
             return EngineKeeper(load, is_capped=max_memory is not None)
 

@@ -12,7 +12,7 @@ from whisper_gpu.audio.constants import HOP_LENGTH, N_FFT, SAMPLE_RATE
 from whisper_gpu.audio.sources import AudioSource
 from whisper_gpu.audio.stream import load_audio
 from whisper_gpu.errors import DeviceError
-from whisper_gpu_kernels import Operations, for_device
+from whisper_gpu_kernels import Operations, reference
 from whisper_gpu_kernels.operations import POWER_FLOOR
 
 MARGIN = N_FFT // 2  # samples that a frame sees on each side of its centre
@@ -32,7 +32,7 @@ def log_mel_spectrogram(
     if str(device).startswith("cuda") and not torch.cuda.is_available():
         raise DeviceError(f"cannot use {device}, because torch finds no GPU: use the device cpu")
     samples = torch.tensor(load_audio(audio), device=device)
-    raw = log10_mel(_operations(samples.device), pad(samples, (0, padding)), n_mels)
+    raw = log10_mel(reference, pad(samples, (0, padding)), n_mels)
     return normalise_mel(raw, raw.max()) if raw.numel() else raw
 
 
@@ -54,9 +54,6 @@ def log10_mel(
 def normalise_mel(raw: Tensor, maximum: Tensor | float) -> Tensor:
     """Keep the 80 dB below `maximum`, a value of `log10_mel`, and scale to about -1 to 1."""
     return (raw.clamp(min=maximum - _DYNAMIC_RANGE) + 4) / 4
-
-
-_operations = functools.cache(for_device)  # for callers that have no model
 
 
 @functools.cache

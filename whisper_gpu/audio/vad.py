@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 from safetensors.torch import load_file
 from torch import Tensor
-from torch.nn.functional import linear
+from torch.nn.functional import linear, pad
 
 from whisper_gpu.errors import ModelError
 from whisper_gpu_kernels import Operations
@@ -19,6 +19,7 @@ CHUNK = 512  # samples that get one probability: 32 ms
 CONTEXT = 64  # samples of the previous chunk that the network sees too
 N_HIDDEN = 128
 
+_PRODUCT_ROWS = 4096
 _N_FFT = 256
 _STFT_HOP = 128
 _CONVOLUTION_STRIDES = {"conv1": 1, "conv2": 2, "conv3": 2, "conv4": 1}
@@ -46,10 +47,10 @@ class Silero:
 
     def features(self, chunks: Tensor) -> Tensor:
         """(chunks, CONTEXT + CHUNK) samples to (chunks, N_HIDDEN), each chunk on its own."""
-        spectrum = linear(chunks[:, self._frame_index], self._fourier_basis)
+        spectrum = _product(chunks[:, self._frame_index], self._fourier_basis)
         x = torch.hypot(*spectrum.chunk(2, dim=-1)).flatten(1)
         for matrix, bias in self._layers:
-            x = linear(x, matrix, bias).relu_()
+            x = _product(x, matrix, bias).relu_()
         return x
 
     def probabilities(self, features: Tensor, lengths: Tensor, state: Tensor) -> Tensor:
@@ -57,9 +58,22 @@ class Silero:
 
         `state`, (sequences, 2, N_HIDDEN), is advanced in place by each sequence's length.
         """
-        gates = linear(features, self._input_weight, self._gate_bias)
+        gates = _product(features, self._input_weight, self._gate_bias)
         hidden = self._ops.lstm(gates, self._hidden_weight, lengths, state)
-        return linear(hidden.relu(), self._output_weight, self._output_bias).sigmoid_()[..., 0]
+        return _product(hidden.relu(), self._output_weight, self._output_bias).sigmoid_()[..., 0]
+
+
+def _product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """cuBLAS sums in an order that depends on the number of rows, so it always gets as many.
+
+    Otherwise a recording's speech could start a chunk later because of another in the same pass.
+    """
+    if not x.is_cuda:
+        return linear(x, weight, bias)
+    rows = x.flatten(0, -2)
+    blocks = pad(rows, (0, 0, 0, -len(rows) % _PRODUCT_ROWS)).split(_PRODUCT_ROWS)
+    y = torch.cat([linear(block, weight, bias) for block in blocks])
+    return y[: len(rows)].unflatten(0, x.shape[:-1])
 
 
 def _weights_path() -> Path:

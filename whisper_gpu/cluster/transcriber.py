@@ -43,19 +43,18 @@ class Transcriber:
             options: As for `transcribe`, such as `language` and `word_timestamps`.
         """
         task = Options.parse(**options).task  # a wrong option should not cost a download
-        from whisper_gpu.api import hardware
+        from whisper_gpu.api import devices, hardware
 
         self._column, self._options, self._storage = column, options, Storage(storage_options)
         self._model = whisper_gpu.load_model(
-            hardware.default_model(hardware.choose_device(device), task)
-            if model is None
-            else model,
+            hardware.default_model(devices.choose_device(device), task) if model is None else model,
             device,
             download_root,
             compute_type=compute_type,
             batch_size=batch_size,
             max_memory=max_memory,
             backend=backend,
+            repeatable=True,
         )
 
     def __call__(self, batch: Any) -> pa.Table:

@@ -100,7 +100,7 @@ class Batcher:
         self._scheduler.evict()
         for held in (self._admitted, self._running, self._looks):
             held.clear()
-        self._runner.release_memory()
+        self._runner.release_memory(self._scheduler.max_windows)
         self._changed.set()
         level = logging.DEBUG if self._has_warned else logging.WARNING
         message = "the GPU ran out of memory: going on with batches of at most %d"

@@ -91,9 +91,9 @@ def plan(
     if pooled:
         # One pool cannot lend to the other, so each window brings a whole search's room with it.
         # Attention may copy a layer of it, and a pool that grows is briefly there twice.
-        window = slot + slot // layout.layers + max(slot, USUAL_WIDTH * row_text) // GROWTH
-        windows = min(windows, 1 + spare // (window + one_search))
-        spare_rows = (spare - (windows - 1) * window) // (row_text + row_scratch)
+        window_bytes = slot + slot // layout.layers + max(slot, USUAL_WIDTH * row_text) // GROWTH
+        windows = min(windows, 1 + spare // (window_bytes + one_search))
+        spare_rows = (spare - (windows - 1) * window_bytes) // (row_text + row_scratch)
         rows = min(max(windows * USUAL_WIDTH, MAX_WIDTH), USUAL_WIDTH + spare_rows)
     return Budget(
         cache_bytes=spare + slot + one_search,

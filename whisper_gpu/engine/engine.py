@@ -21,7 +21,7 @@ from ..model.checkpoints import Checkpoint
 from ..model.precision import Precision
 from .batcher import Batcher
 from .budget import USUAL_WIDTH, out_of_memory, plan
-from .memory import is_out_of_memory
+from .memory import free_bytes, is_out_of_memory
 from .rehearsal import rehearse, try_out
 from .requests import Slot
 from .runner import Runner
@@ -45,12 +45,14 @@ class Engine:
         batch_size: int | None = None,
         max_memory: int | None = None,
         backend: Backend | None = None,
+        repeatable: bool = False,
     ) -> None:
         if device.type == "cuda" and device.index is None:
             device = torch.device("cuda", torch.cuda.current_device())
         self.name, self.tokenizer = checkpoint.name, checkpoint.tokenizer
         self.config, self.device = checkpoint.config, device
         self._limits = batch_size, max_memory
+        self._stream = _own_stream(device)
         self._transfers = Transfers(device)
         self.upload, self.fetch = self._transfers.upload, self._transfers.fetch
 
@@ -62,7 +64,7 @@ class Engine:
         self._thread = threading.Thread(target=self._work, name="whisper-gpu-engine", daemon=True)
         self._thread.start()
         try:
-            self.submit(self._start(checkpoint, precision, backend)).result()
+            self.submit(self._start(checkpoint, precision, backend, repeatable)).result()
         except BaseException as error:
             self.close()
             if is_out_of_memory(error):
@@ -134,12 +136,18 @@ class Engine:
             self._thread.join()
 
     async def _start(
-        self, checkpoint: Checkpoint, precision: Precision, backend: Backend | None
+        self,
+        checkpoint: Checkpoint,
+        precision: Precision,
+        backend: Backend | None,
+        repeatable: bool,
     ) -> None:
-        self._load(checkpoint, precision, for_device(self.device, backend))
+        self._load(checkpoint, precision, for_device(self.device, backend, repeatable))
         if self.backend == "kernels" and (failure := self._start_kernels()):
             if backend == "kernels":
                 raise DeviceError(f"cannot use the backend kernels, because {failure}")
+            if not _still_works(self.device):
+                raise DeviceError(f"{failure}, and stopped the GPU: run again with backend torch")
             warn_of_torch_path(self.device, failure)
             vars(self.runner).clear()  # the weights are read again, in the form that torch takes
             self._load(checkpoint, precision, batched)
@@ -174,9 +182,9 @@ class Engine:
     def _work(self) -> None:
         with ExitStack() as stack:
             stack.enter_context(torch.inference_mode())
-            if self.device.type == "cuda":
+            if self._stream is not None:
                 torch.cuda.set_device(self.device)
-                stack.enter_context(torch.cuda.stream(torch.cuda.Stream(self.device)))
+                stack.enter_context(torch.cuda.stream(self._stream))
             stack.enter_context(asyncio.Runner(loop_factory=lambda: self._loop)).run(
                 self._stop.wait()
             )
@@ -186,3 +194,25 @@ class Engine:
             if hasattr(self, holder):
                 vars(getattr(self, holder)).clear()
         empty_cache(self.device)
+
+
+def _own_stream(device: torch.device) -> torch.cuda.Stream | None:
+    """Made in the caller's thread, since it starts CUDA, which fails on a card that is full."""
+    if device.type != "cuda":
+        return None
+    try:
+        free_bytes(device)
+        return torch.cuda.Stream(device)
+    except RuntimeError as error:
+        if is_out_of_memory(error):
+            raise DeviceError(f"{device} is full: stop other programs that use it") from error
+        raise
+
+
+def _still_works(device: torch.device) -> bool:
+    """After an illegal instruction or address, CUDA refuses all work until the process ends."""
+    try:
+        torch.zeros(1, device=device).cpu()
+    except RuntimeError:
+        return False
+    return True

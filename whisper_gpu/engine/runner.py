@@ -19,8 +19,10 @@ from ..model.decoder import Decoder
 from ..model.encoder import Encoder
 from ..model.precision import Precision
 from ..model.weights import Weights
+from ..search.favouring import Fanout, TermFavourer
 from ..search.request import Search
 from ..search.start import starting_rows
+from ..search.terms import TermTree
 from .graphs import Graphs
 from .transfers import Transfers
 
@@ -55,6 +57,7 @@ class Runner:
         # The reference reads the rows from the device as it goes, so the host cannot run ahead.
         self.runs_ahead = ops is not reference
         self._graphs = Graphs() if self.runs_ahead and layout.device.type == "cuda" else None
+        forget_graphs = self._graphs.forget if self._graphs else lambda: None
         self.caches = Caches(layout)
         if ops is batched:
             self.caches = Pools(
@@ -63,9 +66,12 @@ class Runner:
                 max_rows=max_rows,
                 positions=config.n_text_ctx,
                 vocabulary=config.n_vocab,
-                on_move=self._graphs.forget if self._graphs else lambda: None,
+                on_move=forget_graphs,
             )
         self._fed = np.zeros(len(self.table), np.int64)  # the most positions that a row can have
+        self._terms: list[TermTree | None] = [None] * len(self.table)  # by a search's first row
+        self._favourer = TermFavourer(len(self.table), self._upload, forget_graphs)
+        self._fanout: Fanout | None = None
         # What graphs read must stay at one address.
         self._encoder_inputs: dict[int, tuple[Tensor, Tensor]] = {}
         self._tables: dict[tuple[bool, BatchShape], Tensor] = {}
@@ -89,11 +95,16 @@ class Runner:
         def work() -> None:
             self.decoder.remember(self.encoder(mel), caches, addresses)
 
-        if graphs:
-            self._encoder_inputs[count] = mel, addresses
-            graphs.run(count, work)
-        else:
-            work()
+        try:
+            if graphs:
+                self._encoder_inputs[count] = mel, addresses
+                graphs.run(count, work)
+            else:
+                work()
+        except BaseException:
+            for cache in caches:
+                self.caches.free(cache)
+            raise
         return caches
 
     def start(self, members: Sequence[Member], searches: Sequence[Search]) -> Tensor:
@@ -120,7 +131,7 @@ class Runner:
         *,
         scored: bool,
     ) -> tuple[Tensor, Tensor]:
-        following = np.roll(np.concatenate([search.prompt for search in searches]), -1)
+        following = np.roll(np.concatenate([each.prompt for each in searches], dtype=np.int64), -1)
         batch = self.prefill_batch(members, searches)
         return self._aligner(batch, self._upload(following) if scored else None, skipped, frames)
 
@@ -132,9 +143,10 @@ class Runner:
         batch = self._stepping
         if batch is None or batch.members != members or batch.reach < reach:
             batch = self._stepping = self.step_batch(members, reach)
+            self._fanout = self._favourer.bind(batch, [self._terms[row] for row in leaders])
         for _ in range(count):
             if self._graphs:
-                self._graphs.run((batch.prefill, batch.shape), partial(self._step, batch))
+                self._graphs.run((batch.shape, self._fanout), partial(self._step, batch))
             else:
                 self._step(batch)
 
@@ -142,10 +154,10 @@ class Runner:
         """Let go of the caches that the last step used."""
         self._stepping = None
 
-    def release_memory(self) -> None:
+    def release_memory(self, ceiling: int | None = None) -> None:
         """Let go of all but the weights. No cache may be used afterwards."""
         self.forget_batch()
-        self.caches.release()
+        self.caches.release(ceiling)
         if self._graphs:
             self._graphs.forget()
         empty_cache(self.layout.device)  # for CUDA's own needs, which torch cannot serve
@@ -153,9 +165,10 @@ class Runner:
     def prefill_batch(
         self, members: Sequence[Member], searches: Sequence[Search], *, graphed: bool = False
     ) -> Batch:
-        own = self._upload(np.concatenate([member.rows for member in members]))
+        own = self._upload(np.concatenate([member.rows for member in members], dtype=np.int64))
         self.table.index_copy_(0, own, self._upload(starting_rows(searches)))
-        for member in members:
+        for member, search in zip(members, searches, strict=True):
+            self._terms[member.rows[0]] = search.terms
             self._fed[member.rows[0]] = member.prompt_length - 1  # a step feeds the last again
         return self._bind(self.caches.batch(members, self.rows, prefill=True, reach=0), graphed)
 
@@ -179,4 +192,7 @@ class Runner:
         self._prefilled[: batch.shape.queries] = self.decoder(batch)
 
     def _step(self, batch: Batch) -> None:
-        self.ops.choose_tokens(self.decoder.logits(self.decoder(batch)), batch, self.vocabulary)
+        logits = self.decoder.logits(self.decoder(batch))
+        if self._fanout:
+            self._favourer(logits, batch, self._fanout)
+        self.ops.choose_tokens(logits, batch, self.vocabulary)

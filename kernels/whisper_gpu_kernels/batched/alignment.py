@@ -11,9 +11,11 @@ from torch import Tensor
 
 from ..reference.alignment import median_filter
 
+_FILTERED_BYTES = 8 << 20  # of heads at a time, since the filter holds nine copies of them
+
 
 def warp_time(weights: Iterable[Tensor]) -> Tensor:
-    costs = [-median_filter(heads).mean(dim=0) for heads in weights]  # each (tokens, frames)
+    costs = [_cost(heads) for heads in weights]
     n_tokens, n_frames = (max(sizes) for sizes in zip(*(c.shape for c in costs), strict=True))
     # A path only moves right and down, so the padding cannot change one that ends before it.
     cost = costs[0].new_zeros(n_tokens, len(costs), n_frames)
@@ -41,3 +43,9 @@ def warp_time(weights: Iterable[Tensor]) -> Tensor:
         frames.append(left_before[token].gather(1, frames[-1]).long())
     starts = entered.gather(2, torch.stack(frames[::-1]))[..., 0]
     return torch.cat([starts[: len(own), window] for window, own in enumerate(costs)]).int()
+
+
+def _cost(heads: Tensor) -> Tensor:
+    """(heads, tokens, frames) to (tokens, frames)"""
+    groups = heads.split(max(1, _FILTERED_BYTES // heads[0].nbytes))
+    return -torch.cat([median_filter(group) for group in groups]).mean(dim=0)

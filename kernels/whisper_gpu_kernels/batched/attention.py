@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.backends.cuda import SDPAParams, can_use_efficient_attention, can_use_flash_attention
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ..batch import Batch
@@ -13,6 +14,7 @@ from .seating import SeatedBatch
 
 # cuDNN's attention is left out: it builds a plan for each new shape, and shapes keep changing.
 _ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+_UNFUSED_BYTES = 128 << 20  # of scratch memory
 
 
 def encoder_attention(qkv: Tensor) -> Tensor:
@@ -22,7 +24,10 @@ def encoder_attention(qkv: Tensor) -> Tensor:
 def fill_cross_caches(
     audio: Tensor, weight: Tensor, bias: Tensor, caches: Sequence[Tensor], at: Tensor
 ) -> None:
-    """`at` holds slots of the pool that the caches are views of."""
+    """`at` holds slots of the pool that the caches are views of.
+
+    A graph is replayed for other windows, so it must write through `at` and not into these views.
+    """
     one = caches[0]
     slots = one.untyped_storage().nbytes() // one.nbytes
     pool = one.as_strided((slots, *one.shape), (one.numel(), *one.stride()), 0)
@@ -30,7 +35,7 @@ def fill_cross_caches(
     layers = zip(pool.unbind(1), weight.chunk(len(one)), bias.chunk(len(one)), strict=True)
     for layer, own_weight, own_bias in layers:
         heads = _split_heads(F.linear(audio, own_weight, own_bias))
-        layer.flatten(1, 2).index_copy_(0, at, heads)
+        layer.flatten(1, 2)[at] = heads
 
 
 def embed(batch: Batch, tokens: Tensor, positions: Tensor) -> Tensor:
@@ -39,7 +44,7 @@ def embed(batch: Batch, tokens: Tensor, positions: Tensor) -> Tensor:
     if not batch.prefill:
         # A row that has ended may rest one past the last position; nothing reads what it gets.
         position = batch.rows.position[row].clamp(max=len(positions) - 1).long()
-    batch.own_entries = torch.addcmul(batch.origin, position, batch.stride)
+    batch.own_entries = torch.addcmul(batch.places.origin, position, batch.places.stride)
     if not batch.prefill:
         _find_history(batch, position[:, None], tokens.dtype)
     return tokens[batch.rows.tokens[row, position]] + positions[position]
@@ -48,8 +53,10 @@ def embed(batch: Batch, tokens: Tensor, positions: Tensor) -> Tensor:
 def _find_history(batch: SeatedBatch, position: Tensor, dtype: torch.dtype) -> None:
     """Each earlier position is in the row of whichever beam held the hypothesis then."""
     earlier = torch.arange(batch.seating.reach, device=position.device)
-    owners = batch.first_beam[:, None] + batch.rows.ancestry[batch.queries.row, : len(earlier)]
-    entries = torch.addcmul(batch.origin[owners], earlier, batch.stride[:, None])
+    owners = (
+        batch.places.first_beam[:, None] + batch.rows.ancestry[batch.queries.row, : len(earlier)]
+    )
+    entries = torch.addcmul(batch.places.origin[owners], earlier, batch.places.stride[:, None])
     # Later positions repeat the query's own entry: theirs may hold a NaN, which no mask hides.
     batch.seen_entries = entries.where(earlier < position, batch.own_entries[:, None]).flatten()
     unseen = torch.zeros_like(entries, dtype=dtype).masked_fill_(earlier > position, -torch.inf)
@@ -60,7 +67,7 @@ def self_attention(qkv: Tensor, batch: Batch, layer: int) -> Tensor:
     assert isinstance(batch, SeatedBatch)
     state = qkv.shape[1] // 3
     entries = _from_layer(batch.pooled.text, layer)
-    entries.index_copy_(0, batch.own_entries, qkv[:, state:])
+    entries[batch.own_entries] = qkv[:, state:]  # Metal's index_copy_ would rewrite the pool
     if batch.prefill:
         q, k, v = _split_heads(_seated(qkv, batch)).chunk(3, dim=1)
         return _unseated(_attend(q, k, v, is_causal=True), batch)
@@ -75,7 +82,9 @@ def cross_attention(q: Tensor, batch: Batch, layer: int) -> Tensor:
     if batch.seating.in_place:
         windows = pool[: batch.seating.windows, layer]
     else:
-        windows = _from_layer(pool, layer).index_select(0, batch.slots).view(-1, *pool.shape[2:])
+        windows = (
+            _from_layer(pool, layer).index_select(0, batch.places.slots).view(-1, *pool.shape[2:])
+        )
     return _unseated(_attend(_split_heads(_seated(q, batch)), *windows.unbind(1)), batch)
 
 
@@ -86,11 +95,11 @@ def _from_layer(pool: Tensor, layer: int) -> Tensor:
 
 def _seated(x: Tensor, batch: SeatedBatch) -> Tensor:
     """(queries, width) to (windows, seats, width)"""
-    return x.index_select(0, batch.occupant).unflatten(0, (batch.seating.windows, -1))
+    return x.index_select(0, batch.places.occupant).unflatten(0, (batch.seating.windows, -1))
 
 
 def _unseated(x: Tensor, batch: SeatedBatch) -> Tensor:
-    return x.flatten(0, 1).index_select(0, batch.seat)
+    return x.flatten(0, 1).index_select(0, batch.places.seat)
 
 
 def _split_heads(x: Tensor) -> Tensor:
@@ -102,6 +111,26 @@ def _attend(
     q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None = None, *, is_causal: bool = False
 ) -> Tensor:
     """Returns (batch, time, heads * 64)."""
+    if q.device.type == "mps":
+        q = q.contiguous()  # torch 2.11's kernel for a few queries ignores their strides
+    size = len(q) if _is_fused(q, k, v, mask, is_causal) else _unfused_batch(q, k)
+    parts = []
     with sdpa_kernel(_ATTENTION):
-        mixed = F.scaled_dot_product_attention(q, k, v, mask, is_causal=is_causal)
-    return mixed.transpose(1, 2).flatten(2)
+        for part in (slice(first, first + size) for first in range(0, len(q), size)):
+            own = q[part], k[part], v[part], None if mask is None else mask[part]
+            parts.append(F.scaled_dot_product_attention(*own, is_causal=is_causal).transpose(1, 2))
+    return (parts[0] if len(parts) == 1 else torch.cat(parts)).flatten(2)
+
+
+def _is_fused(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, is_causal: bool) -> bool:
+    """Some AMD cards have no fused attention, and a T4 has none in bfloat16."""
+    if q.device.type != "cuda":
+        return q.device.type == "cpu"
+    call = SDPAParams(q, k, v, mask, 0.0, is_causal, False)
+    return can_use_efficient_attention(call) or can_use_flash_attention(call)
+
+
+def _unfused_batch(q: Tensor, k: Tensor) -> int:
+    """Unfused attention holds about three float32 copies of its scores, and of the keys."""
+    _, heads, queries, _ = q.shape
+    return max(1, _UNFUSED_BYTES // (12 * heads * k.shape[2] * (queries + HEAD_SIZE)))

@@ -37,7 +37,7 @@ def choose_tokens(logits: Tensor, batch: Batch, vocabulary: Vocabulary) -> None:
     _apply_rules(logits, rows, queries, position, last_token, vocabulary)
     logprobs, log_total = _prefer_timestamps(logits.log_softmax(dim=1), queries, vocabulary)
     if batch.seating.sampled:
-        _draw_samples(logprobs, batch.sampled, queries, position)
+        _draw_samples(logprobs, batch.places.sampled, queries, position)
     so_far = rows.scores.gather(1, position) - log_total
     if batch.shape.beams == 1:
         choice = _best_token(logprobs, so_far, vocabulary.eot)
@@ -65,9 +65,11 @@ def _apply_rules(
     is_timed = queries.timestamps.bool()
     starts = is_timed & is_first
     after_timestamp = (is_timed ^ starts) & (last_token >= begin)
-    opened = (position == queries.prompt_length) | (rows.previous_token[:, None] >= begin)
-    opened &= after_timestamp  # a segment, whose text must follow
-    closed = after_timestamp ^ opened  # one, so the next opens or the text ends
+    # A timestamp opens a segment if it is the first token or follows another, and text must follow.
+    # Any other closes a segment, and then the next one opens or the text ends.
+    may_open = (position == queries.prompt_length) | (rows.previous_token[:, None] >= begin)
+    opened = after_timestamp & may_open
+    closed = after_timestamp ^ opened
     logits[:, :eot].masked_fill_(starts | closed, NEVER)
     logits[:, eot:begin].masked_fill_(starts, NEVER)
 

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from .. import reference
 from ..operations import NORM_EPSILON
+from ..target import is_nvidia
 from ..weights import Quantized, Weight
 
 _SATURATED = 1e4  # a gate's input that opens it wholly, and whose negative shuts it
@@ -43,7 +44,16 @@ def linear(
 
 
 def logits(x: Tensor, embedding: Weight) -> Tensor:
-    return F.linear(x, _widen(embedding, x.dtype)).float()
+    weight = _widen(embedding, x.dtype)
+    # Rounded to 16 bits, large logits would tie. Only cuBLAS can keep its float32 sums.
+    if is_nvidia(x.device) and x.dtype in _narrow_types(x.device):
+        return torch.mm(x, weight.T, out_dtype=torch.float32)
+    return F.linear(x, weight).float()
+
+
+def _narrow_types(device: torch.device) -> tuple[torch.dtype, ...]:
+    has_bfloat16 = torch.cuda.get_device_capability(device) >= (8, 0)
+    return (torch.float16, torch.bfloat16) if has_bfloat16 else (torch.float16,)
 
 
 def pack(weight: Quantized) -> Quantized:

@@ -15,7 +15,7 @@ from ..rows import Rows
 from .seating import Pooled, SeatedBatch, slot_of
 
 GROWTH = 4  # so while a pool moves, its old copy is at most a quarter of its largest size
-_FEWEST_ROWS = 5  # one beam search, which then need not wait for two moves
+_ROWS_A_WINDOW = 5  # for the usual beam search
 
 
 class Pools(Caches):
@@ -45,7 +45,7 @@ class Pools(Caches):
 
     def cross_caches(self, n_windows: int) -> list[Tensor]:
         slots = list(islice((slot for slot in count() if slot not in self._taken), n_windows))
-        self._grow(self._audio, _size_for(slots[-1] + 1, self._max_windows))
+        self._grow(self._audio, _size_for(slots[-1] + 1, self._max_windows, self._ceiling))
         self._taken.update(slots)
         return [self._audio[slot] for slot in slots]
 
@@ -60,13 +60,14 @@ class Pools(Caches):
 
     def batch(self, members: Sequence[Member], rows: Rows, *, prefill: bool, reach: int) -> Batch:
         if searching := [member.rows[-1] for member in members if member.rules]:
-            needed = max(*searching, min(_FEWEST_ROWS, self._max_rows))
-            self._grow(self._text, 1 + _size_for(needed, self._max_rows) * self._positions)
+            needed = max(*searching, min(_ROWS_A_WINDOW, self._max_rows))
+            size = _size_for(needed, self._max_rows, _ROWS_A_WINDOW * self._ceiling)
+            self._grow(self._text, 1 + size * self._positions)
         pooled = Pooled(self._audio, self._text, self._banned, self._positions)
         return SeatedBatch(members, rows, pooled, prefill=prefill, reach=reach)
 
-    def release(self) -> None:
-        layout = self.layout
+    def release(self, ceiling: int | None = None) -> None:
+        layout, self._ceiling = self.layout, ceiling or self._max_windows
         shape = (0, layout.layers, 2, layout.heads, layout.frames, HEAD_SIZE)
         self._audio = torch.empty(shape, dtype=layout.dtype, device=layout.device)
         self._text = self._audio.new_zeros(1, layout.layers, 2 * layout.heads * HEAD_SIZE)
@@ -81,9 +82,9 @@ class Pools(Caches):
             empty_cache(pool.device)
 
 
-def _size_for(needed: int, most: int) -> int:
-    """The smallest of `most`, a quarter of it, a sixteenth and so on that holds `needed`."""
+def _size_for(needed: int, most: int, ceiling: int) -> int:
+    """The smallest that holds `needed`, of `most`, a quarter of it and so on, and `ceiling`."""
     size = max(most, needed)
     while size // GROWTH >= needed:
         size //= GROWTH
-    return size
+    return min(size, ceiling) if ceiling >= needed else size

@@ -5,17 +5,17 @@ and values. Seats that nobody has, and queries that only pad a graph, compute wh
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Generic, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ..batch import Batch, BatchShape, Member, Queries, bucket
-from ..rows import Rows
+from ..rows import Array, Rows
 
-# Copying a window's cache out of the pool reads it, writes it and reads it again. So attention runs
-# on the pool itself, unused slots included, unless fewer than one in this many are used.
+# Attending to a copy of a window's slot moves three times the bytes: it is read, written and read
+# again. So attention runs on the pool itself, unused slots included, while a third are in use.
 _COST_OF_COPYING = 3
 _REACH_GRAIN = 64  # positions
 
@@ -28,6 +28,20 @@ class Seating(NamedTuple):
     in_place: bool  # the windows are the pool's first slots, and not copies of the members' own
     reach: int  # positions of its text that any query of a step can see
     sampled: int  # queries of a step whose token is drawn at random
+
+
+class Places(NamedTuple, Generic[Array]):
+    """Where a batch's queries sit, and where their caches are. Pools are indexed layer by layer."""
+
+    # (queries,)
+    seat: Array
+    origin: Array  # the entry in the text pool for its row's first position
+    stride: Array  # from one position's entry to the next
+    first_beam: Array  # the query that is the first beam of its search
+
+    occupant: Array  # (windows * seats,): the query in each seat
+    slots: Array  # (windows,): the entry in the audio pool for each one's first layer
+    sampled: Array  # the queries whose token is drawn at random, repeated to fill the array
 
 
 class Pooled(NamedTuple):
@@ -77,43 +91,42 @@ class SeatedBatch(Batch):
         return self.shape._replace(queries=queries, seating=seating)
 
     def table(self, shape: BatchShape) -> Tensor:
-        """`Queries`, and then the arrays that `bind` names, end to end."""
+        """The columns of `Queries`, and then the arrays of `Places`, end to end."""
         assert isinstance(shape.seating, Seating)
         windows, seats, in_place, _, n_sampled = shape.seating
         layers, counts = self.pooled.text.shape[1], self._counts
-        columns = super().table(shape).numpy()[: len(Queries._fields), : shape.queries]
-        queries = Queries(*columns)
+        queries = Queries(*super().table(shape).numpy()[: len(Queries._fields), : shape.queries])
         queries.beams[queries.beams == 0] = 1
 
-        real = np.arange(counts.sum())
+        # A member's queries sit side by side, from the first seat at its window.
         window = self._slots if in_place else np.arange(len(counts))
+        first_query, real = counts.cumsum() - counts, np.arange(counts.sum())
         seat = np.zeros(shape.queries, np.int64)
-        seat[real] = np.repeat(window * seats - (counts.cumsum() - counts), counts) + real
-        occupant = np.zeros(windows * seats, np.int64)
-        occupant[seat[real]] = real
-        # Entry 0 takes what need not be kept: its origin is 0, and so is its stride.
+        seat[real] = real + np.repeat(window * seats - first_query, counts)
+        # An empty seat repeats its own window's first query. Another's might hold a NaN.
+        occupant = np.zeros((windows, seats), np.int64)
+        occupant[window] = first_query[:, None]
+        occupant.flat[seat[real]] = real
+
+        # The text pool's entry 0 takes what need not be kept, through an origin and stride of 0.
         stride = np.zeros(shape.queries, np.int64)
         stride[real] = np.repeat([layers * (m.rules is not None) for m in self.members], counts)
-        origin = stride * (1 + (queries.row - 1) * self.pooled.positions)
-        slots, sampled = (
-            np.resize(self._slots * layers, windows),
-            np.resize(self._sampled, n_sampled),
+        places = Places(
+            seat=seat,
+            origin=stride * (1 + (queries.row - 1) * self.pooled.positions),
+            stride=stride,
+            first_beam=np.arange(shape.queries) - queries.beam,
+            occupant=occupant.ravel(),
+            slots=np.resize(self._slots * layers, windows),
+            sampled=np.resize(self._sampled, n_sampled),
         )
-        first_beam = np.arange(shape.queries) - queries.beam
-        parts = columns.ravel(), seat, origin, stride, first_beam, occupant, slots, sampled
-        return torch.from_numpy(np.concatenate(parts, dtype=np.int64))
+        self._sizes = [len(each) for each in (*queries, *places)]
+        return torch.from_numpy(np.concatenate([*queries, *places], dtype=np.int64))
 
     def bind(self, shape: BatchShape, table: Tensor) -> None:
-        self.shape = shape
-        windows, seats, _, _, sampled = self.seating
-        fields = len(Queries._fields)
-        parts = table.split([shape.queries] * (fields + 4) + [windows * seats, windows, sampled])
-        self.queries = Queries(*parts[:fields])
-        # For each query: its seat; its row's first entry in the text pool, and the step from one
-        # position's to the next; and the query that is its search's first beam.
-        self.seat, self.origin, self.stride, self.first_beam = parts[fields : fields + 4]
-        # The query in each seat; each window's first layer in the audio pool; the sampled queries.
-        self.occupant, self.slots, self.sampled = parts[fields + 4 :]
+        self.shape, parts = shape, table.split(self._sizes)
+        self.queries = Queries(*parts[: len(Queries._fields)])
+        self.places = Places(*parts[len(Queries._fields) :])
         if not self.prefill:
             self._copy_banned_tokens()
 

@@ -174,6 +174,8 @@ class Split(NamedTuple):
 
 def split_for(target: Target, groups: int, is_int8: bool) -> Split:
     """`groups` counts the pairs of a tile and a head."""
+    if target.repeatable:
+        return Split(ways=1, block_bytes=256, warps=4, stages=3 if is_int8 else 2)
     if is_int8:
         ways = 6 if groups < 4 * target.multiprocessors else 1
         return Split(ways, block_bytes=256, warps=4, stages=3)

@@ -67,7 +67,8 @@ def for_logits(target: Target, rows: int, weight: Tensor) -> MatvecTile | GemmTi
         return FLOAT32
     if rows == 1 and (narrow := _for_few_rows(target, rows, weight)):
         return narrow._replace(outputs=8)
-    tile = _fitted(target, SIXTEEN_LOGIT_ROWS if rows <= 16 else LOGIT_ROWS, result_bytes=4)
+    tile = SIXTEEN_LOGIT_ROWS if _takes_sixteen_rows(target, rows) else LOGIT_ROWS
+    tile = _fitted(target, tile, result_bytes=4)
     return tile if target.is_hopper else tile._replace(resident=0)
 
 
@@ -83,7 +84,7 @@ def _for_eight_bits(target: Target, rows: int, weight: Tensor, gelu: bool) -> Ge
 def _for_batch(target: Target, rows: int, weight: Tensor, gelu: bool) -> GemmTile:
     if weight.element_size() == 4:
         return FLOAT32
-    if rows <= 16:
+    if _takes_sixteen_rows(target, rows):
         return _fitted(target, SIXTEEN_ROWS)
     if not target.is_hopper:
         return _off_hopper(target, rows, len(weight))
@@ -113,13 +114,18 @@ def _in_pairs(target: Target, tile: GemmTile, operand_bytes: int = 2) -> GemmTil
     return tile._replace(stages=min(tile.stages, buffers + 1))  # the last stage is in registers
 
 
+def _takes_sixteen_rows(target: Target, rows: int) -> bool:
+    """Every tile sums its inputs in the same order, but the smallest may use other instructions."""
+    return rows <= 16 and not target.repeatable
+
+
 def _waves(target: Target, tile: GemmTile, rows: int, outputs: int) -> float:
     return cdiv(rows, tile.rows) * cdiv(outputs, tile.outputs) / target.multiprocessors
 
 
 def _for_few_rows(target: Target, rows: int, weight: Tensor) -> MatvecTile | None:
     outputs, inputs = weight.shape
-    if rows > FEW_ROWS or inputs % 128 or weight.element_size() == 4:
+    if target.repeatable or rows > FEW_ROWS or inputs % 128 or weight.element_size() == 4:
         return None
     is_long = inputs > LONG_INPUTS
     if rows > 1:

@@ -125,7 +125,8 @@ def choose_tokens_kernel(
 
 
 def choose_tokens(gpu: Launcher, logits: Tensor, batch: Batch, vocabulary: Vocabulary) -> None:
-    beams = 1 if batch.shape.beams == 1 else max(8, triton.next_power_of_2(batch.shape.beams))
+    is_greedy = batch.shape.beams == 1 and not gpu.target.repeatable
+    beams = 1 if is_greedy else max(8, triton.next_power_of_2(batch.shape.beams))
     scan = scan_logits(gpu, logits, batch, vocabulary, depth=beams + 1)
     _, n_chunks, depth = scan.rank.shape
     gpu.launch(
