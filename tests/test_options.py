@@ -73,7 +73,7 @@ def test_conditioning_selects_sequential_mode_and_says_so_once(caplog):
         ("suppress_tokens", "-1,13", (-1, 13)),
         ("suppress_tokens", "", ()),
         ("clip_timestamps", "1.5,3,10", (1.5, 3.0, 10.0)),
-        ("hotwords", ["Triton", "cuBLAS"], "Triton, cuBLAS"),
+        ("hotwords", ["Triton", "cuBLAS"], ("Triton", "cuBLAS")),
         ("initial_prompt", [1, 2], (1, 2)),
         ("logprob_threshold", None, None),
     ],
@@ -127,7 +127,7 @@ def test_refusals_name_the_cause(arguments, message):
         Options.parse(**arguments)
 
 
-@pytest.mark.parametrize("name", ["initial_prompt", "prefix", "hotwords"])
+@pytest.mark.parametrize("name", ["initial_prompt", "prefix"])
 def test_the_limit_on_a_prompts_length(name):
     assert getattr(Options.parse(**{name: "a" * 100_000}), name)
     with pytest.raises(OptionError, match=f"^{name} has 100001 characters, and the limit is"):

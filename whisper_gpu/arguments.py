@@ -1,6 +1,7 @@
 """How an option is declared as a dataclass's field, and how a caller's value for it is checked."""
 
 import math
+import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
@@ -26,7 +27,7 @@ class Kind:
     keeps_text: bool = False  # text is a value as it stands, even "None" or one with commas
 
     def check(self, name: str, value: Any) -> Any:
-        if self.item and not (self.keeps_text and isinstance(value, str)):
+        if self.item and not (self.keeps_text and isinstance(value, str | os.PathLike)):
             if isinstance(value, str):
                 parts = [part.strip() for part in value.split(",")]
                 value = [self.item.read(name, part, self.wanted) for part in parts if part]

@@ -31,6 +31,7 @@ from whisper_gpu.languages import AUTO, checked_language, code_and_script
 from whisper_gpu.search.request import MAX_WIDTH
 from whisper_gpu.text.chinese import SCRIPTS
 from whisper_gpu.text.pairs import Pair, checked_pairs
+from whisper_gpu.text.terms import checked_terms
 
 Mode = Literal["parallel", "sequential"]
 Task = Literal["transcribe", "translate"]
@@ -46,11 +47,20 @@ _python_only = section(None)
 _SECONDS, _PROBABILITY = number(0, metavar="SECONDS"), number(0, 1, "P")
 _MARKS = dataclasses.replace(TEXT, metavar="MARKS")
 _LANGUAGE = Kind("LANGUAGE", "a code or a name", TEXT.accepts, checked_language)
-_PROMPT = Kind("TEXT", "text or token ids", item=whole(0), keeps_text=True)
-_HOTWORDS = dataclasses.replace(
-    _PROMPT,
+_PROMPT = Kind(
+    "TEXT",
+    "text or token ids",
+    lambda given: isinstance(given, str | tuple),
+    item=whole(0),
+    keeps_text=True,
+)
+_HOTWORDS = Kind(
+    "TERMS|FILE",
+    "text, a list of terms or a file's path",
+    convert=checked_terms,
+    from_text=checked_terms,  # the command reads a file once, and passes on only what it holds
     item=TEXT,
-    convert=lambda given: given.strip() if isinstance(given, str) else ", ".join(given),
+    keeps_text=True,
 )
 _TEMPERATURES = Kind("T", "at least one number", bool, from_text=float, item=number(0, 100))
 _REPLACE = Kind(
@@ -149,7 +159,12 @@ class Options:
     carry_initial_prompt: bool = _language(
         False, SWITCH, "in sequential mode, prompt every window with it"
     )
-    hotwords: str = _language("", _HOTWORDS, "names and terms to expect", server="keywords[]")
+    hotwords: tuple[str, ...] = _language(
+        (),
+        _HOTWORDS,
+        "up to 5000 names and terms to favour: with commas, or in a .txt file",
+        server="keywords[]",
+    )
     # None prompts only a doubtful window.
     condition_on_previous_text: bool | None = _language(
         None, SWITCH, "prompt each window with the text before it; True selects sequential mode"
@@ -228,7 +243,7 @@ class Options:
         """Check a caller's arguments, and settle the defaults that depend on the mode."""
         known = declared(cls)
         given = checked(known | {"prompt": known["initial_prompt"]}, arguments, "option")
-        for name in ("initial_prompt", "prompt", "prefix", "hotwords"):
+        for name in ("initial_prompt", "prompt", "prefix"):
             _check_length(name, given.get(name, ""))
         if "prompt" in given:
             if "initial_prompt" in given:

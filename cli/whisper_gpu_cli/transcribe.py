@@ -51,7 +51,10 @@ def run(arguments: argparse.Namespace, console: Console) -> int:
 
     report = _Report(console, len(sources))
     if sources:
-        with model_flags.load(arguments, console, options.task) as model, console.start_bar():
+        with (
+            model_flags.load(arguments, console, options.task, repeatable=True) as model,
+            console.start_bar(),
+        ):
             try:
                 _transcribe_all(
                     model, sources, keywords, outputs, recipe, report, arguments.verbose

@@ -222,7 +222,7 @@ def test_a_request_cannot_name_a_model_to_load(serve, held, clip, tmp_path):
         ({"known_speaker_names": ["a"]}, "known_speaker_names", "leave it out"),
         ({"extra_body": {"promt": "a"}}, "promt", "did you mean prompt"),
         ({"language": "de", "languages": ["en"]}, "languages", "not in languages"),
-        ({"keywords": ["word"] * 500}, "keywords", "keywords takes"),
+        ({"keywords": [",".join(map(str, range(5001)))]}, "keywords", "keywords has 5001 terms"),
         (
             {"chunking_strategy": {"type": "server_vad", "threshold": 5}},
             "chunking_strategy[threshold]",

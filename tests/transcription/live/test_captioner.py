@@ -133,11 +133,11 @@ def test_a_translation_is_provisional_until_a_pause(tiny_checkpoint):
     assert all(tiny_checkpoint.tokenizer.translate in s.prompt for s in speaker.engine.searches)
 
 
-def test_prompts_and_the_search_reach_every_decoding(tiny_checkpoint):
+def test_hotwords_and_the_search_reach_every_decoding(tiny_checkpoint):
     speaker = Speaker(tiny_checkpoint, [(0, 4)], hotwords="Dashwood", beam_size=3)
     speaker.play(speech(4))
     for search in speaker.engine.searches:
-        assert tiny_checkpoint.tokenizer.decode(search.prompt).startswith(" Dashwood")
+        assert search.terms.n_terms == 1
         assert search.width == 3
 
 

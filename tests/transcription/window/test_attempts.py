@@ -15,12 +15,13 @@ def test_the_prompt_and_hotwords_reach_every_window_and_the_prefix_the_first(tin
     first, *later = map(engine.tokenizer.decode, prompts)
     [second] = set(later)
     assert first == second + " And" and len(prompts[1]) == 223
-    assert second.startswith(" Dashwood word") and second.endswith("word Norland")
+    assert second.startswith(" word") and second.endswith("word Norland")
+    assert {search.terms.n_terms for search in engine.searches} == {1}
 
 
 @pytest.mark.parametrize(
     "options",
-    [{"hotwords": "word " * 300}, {"suppress_tokens": [99999]}, {"initial_prompt": [50258]}],
+    [{"prefix": "word " * 300}, {"suppress_tokens": [99999]}, {"initial_prompt": [50258]}],
     ids=lambda options: next(iter(options)),
 )
 def test_options_that_do_not_suit_the_model_are_refused(tiny_checkpoint, options):

@@ -43,7 +43,7 @@ def test_text_that_covers_the_speech_is_decoded_and_aligned_once(run):
         aligned.append(tokens)
         return evenly(0, 7)(tokens)
 
-    transcript, engine = run(align, word_timestamps=True, hotwords="Norland")
+    transcript, engine = run(align, word_timestamps=True, initial_prompt="Norland")
     assert transcript.text == TEXT == "".join(word.word for word in transcript.segments[0].words)
     assert len(engine.searches) == len(aligned) == 1
     assert engine.tokenizer.decode(engine.searches[0].prompt[1:-4]) == " Norland"

@@ -10,6 +10,7 @@ from whisper_gpu.errors import OptionError
 from whisper_gpu.options import Options, Prompt
 from whisper_gpu.results import Segment
 from whisper_gpu.search.request import Search
+from whisper_gpu.search.terms import term_tree
 from whisper_gpu.text.tokens import decode_pieces
 from whisper_gpu.tokenizer import Tokenizer
 
@@ -35,9 +36,8 @@ class DecodingPlan:
         self.prefix = _encode(self.tokenizer, "prefix", options.prefix)
         if options.sample_len and options.sample_len < half:
             self.prefix = self.prefix[options.sample_len - half :]
-        self.hotwords = _encode(self.tokenizer, "hotwords", options.hotwords)
+        self.terms = term_tree(self.tokenizer, options.hotwords) if options.hotwords else None
         _check_length("prefix", self.prefix, half - _LONGEST_START)
-        _check_length("hotwords", self.hotwords, half - 1)
 
 
 @dataclass(frozen=True)
@@ -53,9 +53,9 @@ class WindowDecoder:
     def prompt(
         self, carried: Sequence[int], history: Sequence[int] = (), *, timestamps: bool = True
     ) -> tuple[int, ...]:
-        """The hotwords, then as much of the end of `carried`, and then of `history`, as fits."""
+        """As much of the end of `carried`, and then of `history`, as fits."""
         tokenizer, options = self.plan.tokenizer, self.plan.options
-        earlier = list(self.plan.hotwords)
+        earlier: list[int] = []
         for tokens in (carried, history):
             room = self.plan.half_context - 1 - len(earlier)
             earlier += tokens[max(len(tokens) - room, 0) :]
@@ -86,6 +86,7 @@ class WindowDecoder:
             seed=random.Random(f"{options.seed}/{self.seek}/{number}").getrandbits(63),
             max_tokens=min(options.sample_len or plan.half_context, 2 * plan.half_context),
             suppress=plan.suppress,
+            terms=plan.terms,
             suppress_blank=options.suppress_blank and not may_be_blank,
             timestamps=tokenizer.no_timestamps not in prompt,
             max_initial_timestamp=round(limit / TIMESTAMP_SECONDS) if limit else None,
