@@ -197,8 +197,8 @@ class Container:
         joined, mixer = self._join(frames), self._mixer
         if (first := next(joined, None)) is None:
             return
-        floats, rate = _as_floats(itertools.chain([first], joined)), first.sample_rate
-        names = _channel_names(first.layout)
+        names, rate = _channel_names(first.layout), first.sample_rate
+        floats = _as_floats(itertools.chain([first], joined), len(names))
         if mixer.takes_all_channels and surround.is_surround(names):
             channels = _resampled(map(mixer.marked, floats), rate, len(names))
             yield from surround.dialogue(channels, names, mixer)
@@ -229,12 +229,17 @@ def _channel_names(layout: av.AudioLayout) -> list[str]:
     return [channel.name for channel in layout.channels]
 
 
-def _as_floats(frames: Iterable[av.AudioFrame]) -> Iterator[np.ndarray]:
-    """Arrays of (samples, channels)."""
-    to_float = av.AudioResampler(format="flt")
+def _as_floats(frames: Iterable[av.AudioFrame], n_channels: int) -> Iterator[np.ndarray]:
+    """Arrays of (samples, channels).
+
+    Most decoders give stereo a channel at a time, which is also how it is mixed, so it stays so.
+    """
+    is_planar = n_channels <= 2
+    to_float = av.AudioResampler(format="fltp" if is_planar else "flt")
     for frame in frames:
         for floats in to_float.resample(frame):
-            yield floats.to_ndarray().reshape(floats.samples, -1)
+            values = floats.to_ndarray()
+            yield values.T if is_planar else values.reshape(floats.samples, -1)
 
 
 def _resampled(blocks: Iterable[np.ndarray], rate: int, n_channels: int) -> Blocks:

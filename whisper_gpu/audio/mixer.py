@@ -103,7 +103,7 @@ class Mixer:
 
     def marked(self, frames: np.ndarray) -> np.ndarray:
         """The frames, with NaN in all the channels around any value that cannot be a sample."""
-        peak = np.abs(frames).max(initial=0)
+        peak = np.maximum(frames.max(initial=0), -frames.min(initial=0))
         if not peak <= _NO_SAMPLE:
             is_bad = ~(np.abs(frames) <= _NO_SAMPLE).all(axis=1)
             is_bad = np.convolve(is_bad, np.ones(2 * _NEIGHBOURS + 1))[_NEIGHBOURS:-_NEIGHBOURS] > 0

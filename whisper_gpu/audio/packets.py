@@ -51,15 +51,17 @@ class Packets:
         self.gave_up = True
 
     def _demux(self) -> Iterator[AudioPacket]:
+        track, video = self._track, self._video
+        tick = float(video.time_base or 0) if video else 0.0  # seconds; a Fraction is slow to make
         for packet in self._container.demux():
-            if packet.size:
+            if size := packet.size:
                 self.is_last_partial = packet.is_corrupt
-            if packet.stream is self._track:
+            if (stream := packet.stream) is track:
                 yield packet  # type: ignore[misc]
                 continue
-            self.others_end = max(self.others_end, (packet.pos or 0) + packet.size)
-            if packet.stream is self._video and packet.pts is not None:
-                self._count_picture(packet.pts, float(packet.time_base))
+            self.others_end = max(self.others_end, (packet.pos or 0) + size)
+            if stream is video and (time := packet.pts) is not None:
+                self._count_picture(time, tick)
 
     def _count_picture(self, time: int, time_base: float) -> None:
         step = 0.0 if self._picture_time is None else (time - self._picture_time) * time_base
@@ -88,16 +90,15 @@ class Follower:
 
     def __init__(self, file: EncodedFile) -> None:
         self._file, self._handle = file, file.open()
-
-    @property
-    def end(self) -> int:
-        return self._handle.tell()
+        self.end = 0  # the offset after the last packet
 
     def skipped_before(self, data: bytes) -> int:
         """Bytes since the last packet, with any zeros that the decoder will skip in this one."""
         expected = start = self.end
-        if self._handle.read(len(data)) != data:
+        if self._handle.read(len(data)) == data:
+            self.end += len(data)
+        else:
             found = self._file.find(re.compile(re.escape(data[:LONGEST_MATCH])), expected)
-            self._handle.seek(self._file.size if found is None else found + len(data))
+            self.end = self._handle.seek(self._file.size if found is None else found + len(data))
             start = found or expected
         return start - expected + len(data) - len(data.lstrip(b"\0"))
