@@ -59,6 +59,26 @@ def test_corrections_in_different_places_are_all_used(convert):
     assert "warning" not in result.said
 
 
+@pytest.mark.parametrize(
+    ("place", "old", "new"),
+    [
+        ("top", " And Mr.", " Mr."),
+        ("top", "for them.", "for them"),
+        ("top", "for them.", 'for them."'),
+        ("words", " them.", ' them."'),
+        ("words", " them.", " them"),
+    ],
+)
+def test_a_correction_at_an_end_of_a_segment_is_used(convert, place, old, new):
+    result = convert(correct(reading(), place, old, new))
+    assert result.text == convert(correct(reading(), "text", old, new)).text
+    assert result.text != convert(reading()).text and "warning" not in result.said
+
+
+def test_an_emptied_top_level_text_deletes_nothing(convert):
+    assert convert(reading() | {"text": ""}).cues == RELEASED
+
+
 def test_a_word_typed_again_without_its_space(convert):
     assert "John Smith had" in convert(correct(reading(), "words", " Dashwood", "Smith")).text
 

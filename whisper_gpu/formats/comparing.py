@@ -15,6 +15,11 @@ def terms(text: str) -> list[str]:
     return re.findall(_TERM, text)
 
 
+def bare(term: str) -> str:
+    """A term is still the same when only its case or its marks have changed."""
+    return "".join(filter(str.isalnum, term)).casefold()
+
+
 def changes(old: Sequence[str], new: Sequence[str]) -> list[tuple[slice, slice]]:
     """The fewest edits that turn `old` into `new`: what each takes out, and what it puts in."""
     from rapidfuzz.distance import Levenshtein  # slow to import, and only an edit needs it

@@ -10,7 +10,7 @@ from collections import defaultdict
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from whisper_gpu.formats.comparing import changes, terms
+from whisper_gpu.formats.comparing import bare, changes, terms
 from whisper_gpu.formats.reading import joined_text
 from whisper_gpu.formats.text import clock, letters, milliseconds, one_line
 from whisper_gpu.formats.timing import is_retimed
@@ -54,7 +54,7 @@ def apply_edits(transcript: TranscriptData) -> None:
                 if _same(text, segment.text) or _is_out_of_date(copies, place, original):
                     continue
                 difference = _difference(segment, text)
-                if original and _may_replace(segment.text, getattr(copies, original), text):
+                if original and _may_replace(copies, place, original):
                     segment.text = text
                     taken[place].append(difference)
                 else:
@@ -126,10 +126,22 @@ def _is_out_of_date(copies: _Copies, place: str, original: str | None) -> bool:
     return _same(getattr(copies, place), getattr(copies, original))
 
 
-def _may_replace(own: str, original: str, corrected: str) -> bool:
-    """Splitting, joining or deleting segments leaves copies that only have more or less text."""
-    is_part = own.strip() in corrected or corrected.strip() in own
-    return _same(own, original) and not is_part
+def _may_replace(copies: _Copies, place: str, original: str) -> bool:
+    """Not if editing the list of segments would leave such a copy too.
+
+    Splitting or deleting a segment leaves a copy with more words at an end, and joining two leaves
+    `words` with fewer.
+    """
+    own, corrected = _bare_terms(copies.own), _bare_terms(getattr(copies, place))
+    has_more = own != corrected and own in corrected
+    has_fewer = own != corrected and corrected in own and place == "words"
+    is_left_over = has_more or has_fewer or not corrected.strip()
+    return _same(copies.own, getattr(copies, original)) and not is_left_over
+
+
+def _bare_terms(text: str) -> str:
+    """Without case or marks, and each between spaces, so that `in` finds only whole terms."""
+    return " ".join(["", *filter(None, map(bare, terms(text))), ""])
 
 
 def _same(one: str, other: str) -> bool:

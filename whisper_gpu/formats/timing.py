@@ -4,7 +4,7 @@ from bisect import bisect_left, bisect_right
 from dataclasses import replace
 from itertools import accumulate, pairwise
 
-from whisper_gpu.formats.comparing import changes, terms
+from whisper_gpu.formats.comparing import bare, changes, terms
 from whisper_gpu.formats.text import letters
 from whisper_gpu.results import Segment, Word, timed_words
 
@@ -111,7 +111,7 @@ def _respelled(saved: list[Word], segment: Segment) -> list[Word]:
         return saved
     old = [term for word in saved for term in _timed_terms(word)]
     new = [Word(term, 0, 0, 0) for term in terms(segment.text)]
-    edits = changes([_bare(term.word) for term in old], [_bare(term.word) for term in new])
+    edits = changes([bare(term.word) for term in old], [bare(term.word) for term in new])
 
     kept_old, kept_new = old.copy(), new.copy()
     for taken, put in reversed(edits):
@@ -136,11 +136,6 @@ def _timed_terms(word: Word) -> list[Word]:
     if parts:
         share_out(parts, word.start, word.end)
     return parts
-
-
-def _bare(term: str) -> str:
-    """A term is still the same when only its case or its marks have changed."""
-    return "".join(filter(str.isalnum, term)).casefold()
 
 
 def _replace(old: list[Word], new: list[Word]) -> None:
