@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import shutil
+import time
 from pathlib import Path
 
 import pytest
@@ -48,6 +49,22 @@ def test_skip_existing_does_the_work_that_was_never_done(samples, capsys):
     assert capsys.readouterr().out == ""
     run("copied.wav", "-f", "json", "--skip_existing", "--model=base")
     assert "young man" in capsys.readouterr().out
+
+
+def test_released_outputs_do_not_count_for_another_recording_with_an_old_date(samples, capsys):
+    names = "same.wav", "other.wav"
+    for name in names:
+        shutil.copy(samples[4].path, name)
+    run(*names, "-f", "json")
+    shutil.rmtree("out/.whisper-gpu")
+    time.sleep(0.02)  # file times are coarse
+    shutil.copy(samples[1].path, "other.wav")
+    for name in names:
+        os.utime(name, (1e9, 1e9))
+    run(*names, "-f", "json", "--skip_existing")
+    assert "1 of 2 files done, 1 skipped" in capsys.readouterr().err
+    assert "young man" in saved("other.whisper-gpu")["text"]
+    assert "young man" not in saved("other")["text"]
 
 
 def test_a_rerun_keeps_notes_corrections_and_modes(samples, capsys):

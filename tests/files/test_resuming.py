@@ -102,6 +102,16 @@ def test_what_the_released_version_finished_is_not_done_again(n_done, capsys):
     assert "skipping 1 by name and date alone" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(
+    ("flags", "again"), [("--language en", 0), ("--language de", 1), ("--replace names", 1)]
+)
+def test_released_outputs_do_not_count_for_what_they_cannot_be(flags, again, n_done):
+    put({"in/a.wav": "one", "names": "one => uno"})
+    assert n_done() == 1
+    as_released()
+    assert n_done(f"{flags} --overwrite") == again
+
+
 def test_a_recording_that_changes_during_the_work_is_not_done(n_done, monkeypatch, capsys):
     put({"in/a.wav": "one"})
     origin = origins.Recipe.origin

@@ -18,6 +18,8 @@ from whisper_gpu.errors import OptionError
 from whisper_gpu.files import Folder, Origin
 from whisper_gpu.files.folder import writing
 from whisper_gpu.files.origins import digest_of
+from whisper_gpu.files.store import Status
+from whisper_gpu.files.unrecorded import Claims
 
 _VERSION = 1
 
@@ -46,15 +48,19 @@ class TablePart:
             part.origins[row["path"]] = Origin(*json.loads(row["origin"]))
         part._write(rows.encode(table.select(rows.ROW.names), format))
 
-    def models(self) -> dict[str, str]:
-        """Each row's model, by its path."""
-        saved = read_rows(self._folder, self.path, ["path", "model"])
-        return {row["path"]: row["model"] for row in saved}
+    def claims(self) -> dict[str, Claims]:
+        """What each row says of itself, by its path."""
+        columns = ["path", "language", "duration", "model", "warnings"]
+        return {
+            row["path"]: Claims(
+                row["language"], row["duration"], row["model"], bool(row["warnings"])
+            )
+            for row in read_rows(self._folder, self.path, columns)
+        }
 
     @cached_property
-    def modified(self) -> int | None:
-        status = self._store.status(self.path)
-        return status.modified if status else None
+    def status(self) -> Status | None:
+        return self._store.status(self.path)
 
     def is_untouched(self) -> bool:
         return bool(self._digests) and digest_of(self._store, self.path) in self._digests

@@ -109,6 +109,10 @@ class Remote:
         entry = self.info(path)
         return None if entry.type == fs.FileType.NotFound else _status(path, entry)
 
+    def size(self, path: str) -> int | None:
+        status = self.status(path)
+        return status.size if status else None
+
     def names(self, folder: str) -> set[str]:
         """It knows only the folders within those that `files` has listed."""
         return set(self._listed.get(folder.rstrip("/"), ()))

@@ -20,7 +20,7 @@ from whisper_gpu.cluster.storage import Storage, is_remote
 from whisper_gpu.errors import OptionError
 from whisper_gpu.files import Done, Folder, Inputs, Recipe, Recording, Source, WriteError
 from whisper_gpu.files.folder import remove_drafts, writing
-from whisper_gpu.files.resuming import is_older
+from whisper_gpu.files.unrecorded import Claims, may_be_done
 from whisper_gpu.formats.drafts import draft_name
 
 _LONGEST_WAIT = 60.0  # seconds between parts, in a long run
@@ -47,10 +47,10 @@ class Table:
     def survey(self, found: Inputs, recipe: Recipe) -> dict[Recording, Done]:
         """Say whether each recording is done, by the rule of `files.resuming`."""
         remove_drafts([self._folder])
-        saved: dict[str, list[tuple[TablePart, str]]] = defaultdict(list)  # a row's part and model
+        saved: dict[str, list[tuple[TablePart, Claims]]] = defaultdict(list)  # each path's rows
         for part in TablePart.find(self._folder, self._format):
-            for key, model in part.models().items():
-                saved[key].append((part, model))
+            for key, claims in part.claims().items():
+                saved[key].append((part, claims))
         restamped: set[TablePart] = set()
 
         def is_done(path: str) -> Done:
@@ -58,8 +58,8 @@ class Table:
                 return Done.NO
             source, self._outdated[key] = self._storage.source(path), []
             verdict = Done.NO
-            for part, model in saved[key]:
-                if verdict or not (verdict := _judge(part, key, model, source, recipe)):
+            for part, claims in saved[key]:
+                if verdict or not (verdict := _judge(part, key, claims, source, recipe)):
                     self._outdated[key].append(part)
                 elif verdict == Done.BY_RECORD and source.known_digest:
                     part.origins[key] = part.origins[key]._replace(stamp=source.stamp)
@@ -160,10 +160,12 @@ class Table:
         raise OptionError(f"{self._failures_file} was edited, or is not whisper-gpu's: {remedy}")
 
 
-def _judge(part: TablePart, key: str, model: str, source: Source, recipe: Recipe) -> Done:
+def _judge(part: TablePart, key: str, claims: Claims, source: Source, recipe: Recipe) -> Done:
     """A row names its recording, so it also stands once that has been deleted."""
     if (origin := part.origins.get(key)) is None:
-        is_done = is_older(source, part.modified) and recipe.may_be_by(model)
-        return Done.BY_DATE if is_done else Done.NO
+        saved = part.status
+        if saved and may_be_done(recipe, source, saved):
+            return Done.BY_DATE if claims.agree_with(recipe, source, saved) else Done.NO
+        return Done.NO
     is_done = recipe.would_give(origin) and (not source.exists or source.gave(origin))
     return Done.BY_RECORD if is_done else Done.NO

@@ -42,10 +42,12 @@ class Source:
     """A recording as it is at the moment that this is made."""
 
     def __init__(self, store: Store, path: str) -> None:
-        self._store, self._path = store, path
+        self._store, self.path = store, path
         self._status = self._look()
         self.exists = self._status is not None
-        self.size, self.modified, self.stamp = self._status or Status(None, None, None)
+        self.size, self.modified, self.stamp, self.touched = self._status or Status(
+            None, None, None
+        )
         self.known_digest: str | None = None
 
     def is_unchanged(self) -> bool:
@@ -55,7 +57,7 @@ class Source:
         """None if it is no plain file, cannot be read, or has changed since that moment."""
         if self.known_digest is None and self.size is not None:
             try:
-                digest = digest_of(self._store, self._path)
+                digest = digest_of(self._store, self.path)
             except OSError:
                 return None
             self.known_digest = digest if self.is_unchanged() else None
@@ -63,7 +65,7 @@ class Source:
 
     def _look(self) -> Status | None:
         try:
-            return self._store.status(self._path)
+            return self._store.status(self.path)
         except (OSError, ValueError):  # transcribing it will say what is wrong
             return Status(None, None, None)
 
@@ -91,6 +93,8 @@ class Recipe:
     model: str | None  # None is the default one
     options: str
     layout: str
+    language: str | None = None  # that every transcript would have
+    has_replacements: bool = False
     is_strict: bool = False  # a transcript with warnings is then not done
     # Gives the default model's name, where that can be known. It costs an import of torch.
     default_model: Callable[[], str] | None = None
@@ -109,7 +113,14 @@ class Recipe:
         if compute_type in _COARSE_TYPES:
             chosen["compute_type"] = compute_type
         cues = _chosen(asdict(layout), asdict(Layout()))
-        return cls(model and model_identity(model), _summary(chosen), _summary(cues), **more)
+        return cls(
+            model and model_identity(model),
+            _summary(chosen),
+            _summary(cues),
+            language=None if options.multilingual else options.language,
+            has_replacements=bool(options.replace),
+            **more,
+        )
 
     def origin(self, transcript: TranscriptData, source: Source | None = None) -> Origin:
         digest = source.digest() if source else None
@@ -131,10 +142,6 @@ class Recipe:
             and not (self.is_strict and origin.has_warnings)
             and self._has_model_of(origin)
         )
-
-    def may_be_by(self, model: str) -> bool:
-        """For a transcript with no record, which tells only its model's name."""
-        return self.model in (None, model_identity(model))
 
     def _has_model_of(self, origin: Origin) -> bool:
         if self.model is not None:

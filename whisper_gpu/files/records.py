@@ -7,6 +7,8 @@ it stays true when the folder is moved or copied.
 import json
 from typing import Any, NamedTuple
 
+import msgspec
+
 from whisper_gpu.files.origins import Origin
 
 RECORDS = ".whisper-gpu"
@@ -50,7 +52,7 @@ def encode(record: Record) -> bytes:
 
 def decode(data: bytes) -> Record:
     try:
-        saved = json.loads(data.decode())
+        saved = msgspec.json.decode(data)
         return list(map(_entry, saved["entries"])) if saved["version"] == _VERSION else UNREADABLE
     except (ValueError, LookupError, TypeError, AttributeError):
         return UNREADABLE

@@ -1,13 +1,11 @@
 """The one rule for what is done, which the command and the cluster share.
 
 A recording is done if each of its outputs is there, and came from the same bytes, model and
-options. An output that was corrected since still counts. Outputs with no record, as version 0.1.0
-wrote them, count if they are newer than the recording and nothing in them says otherwise.
+options. An output that was corrected since still counts. For outputs with no record, see
+`unrecorded`.
 """
 
 import enum
-import json
-import re
 import threading
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -16,15 +14,13 @@ from whisper_gpu.files import records
 from whisper_gpu.files.folder import Folder
 from whisper_gpu.files.origins import Origin, Recipe, Source, digest_of
 from whisper_gpu.files.records import Record
+from whisper_gpu.files.unrecorded import Claims, may_be_done
 from whisper_gpu.formats import SUBTITLE_FORMATS
 
 _WORTH_RESTAMPING = 1 << 16  # bytes; a smaller recording is read faster than a record is written
-# These keys come last in a transcript's JSON, which spares reading a long one.
-_TAIL_BYTES = 1 << 14
-_MODEL_AND_WARNINGS = re.compile(rb'"model":\s*("(?:[^"\\]|\\.)*"),\s*"warnings":\s*\[\s*(.)')
 
 _Origins = tuple[Origin, ...]  # several recordings can give the same text, such as none
-_Index = dict[tuple[str, int | None], dict[str, list[Origin]]]  # by ending and size, then by digest
+_Index = dict[tuple[str, int], dict[str, list[Origin]]]  # by ending and size, then by digest
 
 
 class Done(enum.IntEnum):
@@ -33,17 +29,13 @@ class Done(enum.IntEnum):
     BY_RECORD = 2
 
 
-def is_older(source: Source, modified: int | None) -> bool:
-    """The rule for outputs with no record. Where a filesystem has no dates, names must do."""
-    return source.modified is None or modified is None or source.modified < modified
-
-
 class Survey:
     """What a folder holds at the start of a run, for a run that wants these endings."""
 
     def __init__(self, folder: Folder, endings: Sequence[str], recipe: Recipe) -> None:
         self._folder, self._store = folder, folder.store
         self._endings, self._recipe = endings, recipe
+        self._subtitles = SUBTITLE_FORMATS.intersection(endings)
         self._names = self._store.names(folder.path)
         listed = self._store.names(folder.records)
         self._recorded = {n[: -len(records.ENDING)] for n in listed if n.endswith(records.ENDING)}
@@ -65,7 +57,9 @@ class Survey:
             return Done.BY_DATE if is_unrecorded and self._looks_done(name, source) else Done.NO
 
         # Files that were written together have one origin, which is then checked once.
-        for possible, is_subtitles in {(o, e in SUBTITLE_FORMATS) for e, o in origins.items()}:
+        subtitles = {origins[ending] for ending in self._subtitles}
+        for possible in set(origins.values()):
+            is_subtitles = possible in subtitles
             if not any(self._fits(origin, is_subtitles, source) for origin in possible):
                 return Done.NO
         if record and source.size >= _WORTH_RESTAMPING and source.stamp and source.known_digest:
@@ -83,17 +77,17 @@ class Survey:
         if not entry.is_finished:
             return ()
         file, recorded = entry.files[ending], (entry.origin,) if entry.origin else ()
-        status = self._store.status(path := self._folder.file(name, ending, file.place))
-        if status is None or status.size is None:  # a spare file may have taken the usual name
+        size = self._store.size(path := self._folder.file(name, ending, file.place))
+        if size is None:  # a spare file may have taken the usual name
             return self._origins_by_content(self._folder.file(name, ending), ending)
-        if status.size == file.size:
+        if size == file.size:
             return recorded
         return self._origins_by_content(path, ending) or recorded  # renamed, or else corrected
 
     def _origins_by_content(self, path: str, ending: str) -> _Origins:
         """For a file that was written here under another name."""
-        status = self._store.status(path) if self._recorded else None
-        if status and (digests := self._index().get((ending, status.size))):
+        size = self._store.size(path) if self._recorded else None
+        if size is not None and (digests := self._index().get((ending, size))):
             with suppress(OSError):
                 return tuple(digests.get(digest_of(self._store, path), ()))
         return ()
@@ -112,22 +106,15 @@ class Survey:
             return self._by_content
 
     def _looks_done(self, name: str, source: Source) -> bool:
-        for ending in self._endings:
-            status = self._store.status(self._folder.file(name, ending))
-            if status is None or status.size is None or not is_older(source, status.modified):
-                return False
-        if f"{name}.json" not in self._names:
+        saved = {e: self._store.status(self._folder.file(name, e)) for e in self._endings}
+        if not all(each and may_be_done(self._recipe, source, each) for each in saved.values()):
+            return False
+        path = self._folder.file(name, "json")
+        status = f"{name}.json" in self._names and (saved.get("json") or self._store.status(path))
+        if not status:
             return True
         try:
-            model, has_warnings = self._model_and_warnings(self._folder.file(name, "json"))
+            claims = Claims.of_json(self._store, path)
         except (OSError, ValueError):  # it is another program's
             return "json" not in self._endings
-        return self._recipe.may_be_by(model) and not (has_warnings and self._recipe.is_strict)
-
-    def _model_and_warnings(self, path: str) -> tuple[str, bool]:
-        with self._store.open(path) as file:
-            file.seek(max(file.seek(0, 2) - _TAIL_BYTES, 0))
-            match = _MODEL_AND_WARNINGS.search(file.read())
-        if not match:
-            raise ValueError("not a transcript")
-        return json.loads(match[1]), match[2] != b"]"
+        return claims.agree_with(self._recipe, source, status)

@@ -20,11 +20,16 @@ class Status(NamedTuple):
     modified: int | None  # nanoseconds since 1970; None where a filesystem keeps no dates
     # While a file's stamp stays the same, so does its content. None promises nothing.
     stamp: str | None
+    # When it was last written, renamed or copied here: programs can set a date, but not this.
+    touched: int | None = None
 
 
 class Store(Protocol):
     def status(self, path: str, follow_links: bool = True) -> Status | None:
         """None if nothing is there."""
+
+    def size(self, path: str) -> int | None:
+        """That of `status`, which is all that is asked of each output in a large archive."""
 
     def names(self, folder: str) -> set[str]:
         """What a folder holds. A missing one is empty."""
@@ -57,9 +62,15 @@ class Disk:
             return None
         if not stat.S_ISREG(found.st_mode):
             return Status(None, None, None)
-        # Programs can set a file's date, but not the time of its last change.
-        stamp = f"{found.st_ino} {found.st_mtime_ns} {found.st_ctime_ns}"
-        return Status(found.st_size, found.st_mtime_ns, stamp)
+        modified, touched = found.st_mtime_ns, found.st_ctime_ns
+        return Status(found.st_size, modified, f"{found.st_ino} {modified} {touched}", touched)
+
+    def size(self, path: str) -> int | None:
+        try:
+            found = os.stat(path)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        return found.st_size if stat.S_ISREG(found.st_mode) else None
 
     def names(self, folder: str) -> set[str]:
         try:
