@@ -9,5 +9,5 @@ def stand_in(tmp_path, monkeypatch):
     """The command works in an empty folder, with a model that reads text."""
     monkeypatch.chdir(tmp_path)
     model = StandIn()
-    monkeypatch.setattr(model_flags, "load", lambda *arguments: model)
+    monkeypatch.setattr(model_flags, "load", lambda *_, **__: model)
     return model

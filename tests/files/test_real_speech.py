@@ -17,7 +17,7 @@ from whisper_gpu_cli.main import main
 @pytest.fixture(autouse=True)
 def in_a_folder_with_the_shared_model(tmp_path, monkeypatch, tiny_model):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(model_flags, "load", lambda *_: contextlib.nullcontext(tiny_model))
+    monkeypatch.setattr(model_flags, "load", lambda *_, **__: contextlib.nullcontext(tiny_model))
     os.mkdir("out")
 
 

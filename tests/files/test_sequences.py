@@ -28,7 +28,7 @@ class World:
     def __init__(self, seed, monkeypatch):
         self.chance, self.monkeypatch = random.Random(seed), monkeypatch
         self.models = StandIn(), without_ray.install(monkeypatch)
-        monkeypatch.setattr(model_flags, "load", lambda *arguments: self.models[0])
+        monkeypatch.setattr(model_flags, "load", lambda *_, **__: self.models[0])
         monkeypatch.setattr("whisper_gpu.files.folder._DRAFT_LIFE", 0)
         self.users = {}  # by name in `out`, the bytes that the user left there
         self.held = set()  # the names in `out`, each with every recording whose text it has held
