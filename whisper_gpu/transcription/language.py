@@ -10,6 +10,7 @@ from whisper_gpu.engine import Engine, Window
 from whisper_gpu.errors import OptionError
 from whisper_gpu.options import Options
 
+from . import thresholds
 from .speech.excerpt import Excerpt, n_chunks, runs
 from .speech.finder import open_window
 from .tasks import URGENT, together
@@ -17,10 +18,6 @@ from .tasks import URGENT, together
 Probabilities = dict[str, float]
 
 DETECTION_WINDOWS = 3  # windows of speech, so that an opening in another language is outvoted
-UTTERANCE_PAUSE = 0.25  # seconds; the language may change only at a pause, never inside a word
-SHORTEST_UTTERANCE = 1.5  # seconds of speech, since detection is unreliable on less
-FULL_EVIDENCE = 4.0  # seconds of speech; a detection on less is given less weight
-SWITCH_COST = 2.5  # nats for a change of language, so that one doubtful utterance makes none
 
 
 def check_languages(engine: Engine, options: Options) -> None:
@@ -123,13 +120,13 @@ def smooth_languages(detections: Sequence[Probabilities], seconds: Sequence[floa
     """The likeliest language of each utterance when every change has a cost (Viterbi)."""
     codes = list(detections[0])
     evidence = np.log([[each[code] + 1e-30 for code in codes] for each in detections])
-    evidence *= np.clip(np.array(seconds) / FULL_EVIDENCE, 0.01, 1)[:, None]
+    evidence *= np.clip(np.array(seconds) / thresholds.FULL_EVIDENCE, 0.01, 1)[:, None]
     scores = evidence.copy()  # of the best path that ends in each language
     for i in range(1, len(scores)):
-        scores[i] += np.maximum(scores[i - 1], scores[i - 1].max() - SWITCH_COST)
+        scores[i] += np.maximum(scores[i - 1], scores[i - 1].max() - thresholds.SWITCH_COST)
     path = [int(scores[-1].argmax())]
     for earlier in scores[-2::-1]:
-        stays = earlier[path[-1]] >= earlier.max() - SWITCH_COST
+        stays = earlier[path[-1]] >= earlier.max() - thresholds.SWITCH_COST
         path.append(path[-1] if stays else int(earlier.argmax()))
     return [codes[index] for index in reversed(path)]
 
@@ -140,9 +137,9 @@ def _utterance_bounds(excerpt: Excerpt) -> list[int]:
     bounds = [0, len(excerpt)]
     for length, middle in sorted(pauses, reverse=True):
         place = int(np.searchsorted(bounds, middle))
-        if length >= n_chunks(UTTERANCE_PAUSE) and place > 0:
+        if length >= n_chunks(thresholds.UTTERANCE_PAUSE) and place > 0:
             sides = excerpt[bounds[place - 1] : middle], excerpt[middle : bounds[place]]
-            if min(side.speech_seconds() for side in sides) >= SHORTEST_UTTERANCE:
+            if min(side.speech_seconds() for side in sides) >= thresholds.SHORTEST_UTTERANCE:
                 bounds.insert(place, middle)
     return bounds
 

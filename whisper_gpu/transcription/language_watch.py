@@ -13,15 +13,8 @@ from whisper_gpu.languages import LANGUAGES
 from whisper_gpu.options import Options
 
 from . import language as languages
+from . import thresholds
 from .speech.excerpt import Excerpt
-
-# A window's detection leans heavily on its start, so a little probability may mean a long passage.
-TRACE = 0.01  # of probability for another language, which puts a window in doubt
-ABOVE_USUAL = 10.0  # times what it always gets in this recording, as Urdu does in Hindi
-LEAST_SPEECH = 3.0  # seconds; an accent or a foreign name can sway the detection of less
-SURE = 0.9  # a probability at which a stretch is written in the other language
-RULED_OUT = 0.1  # with less for the recording's language, a stretch that is not gets a warning
-ONE_PASSAGE = 10.0  # seconds; stretches this close are reported as one
 
 _Span = tuple[float, float, str]  # start, end and language
 
@@ -51,26 +44,30 @@ class LanguageWatch:
         """The recording's language, unless it is in doubt. A recording's only window settles it."""
         detection = await languages.detect_in_window(window, self._options)
         # In a recording's only window, a second language needs speech beside that of the first.
-        needed = LEAST_SPEECH if self._language else 3 * LEAST_SPEECH
+        needed = thresholds.LEAST_SPEECH if self._language else 3 * thresholds.LEAST_SPEECH
         language = self._language = self._language or self._settle(detection)
         if excerpt.speech_seconds() >= needed and any(
-            code != language and p >= max(TRACE, min(ABOVE_USUAL * self._usual.get(code, 0), SURE))
-            for code, p in detection.items()
+            code != language and p >= self._doubted_from(code) for code, p in detection.items()
         ):
             raise LanguageInDoubtError
         return language
+
+    def _doubted_from(self, code: str) -> float:
+        """The probability for another language that puts a window in doubt."""
+        unusual = thresholds.ABOVE_USUAL * self._usual.get(code, 0)
+        return max(thresholds.TRACE, min(unusual, thresholds.SURE))
 
     async def split(self, excerpt: Excerpt) -> list[tuple[Excerpt, str]]:
         """The excerpt's stretches, each in the recording's language unless another is sure."""
         found = await languages.find_stretches(self._engine, excerpt, self._options)
         chosen = []
         for stretch, code, probabilities in found:
-            if code == self._language or stretch.speech_seconds() < LEAST_SPEECH:
+            if code == self._language or stretch.speech_seconds() < thresholds.LEAST_SPEECH:
                 code = self._language
-            elif probabilities[code] >= SURE:
+            elif probabilities[code] >= thresholds.SURE:
                 self._changes.append((stretch.start, stretch.end, code))
             else:
-                if probabilities[self._language] < RULED_OUT:
+                if probabilities[self._language] < thresholds.RULED_OUT:
                     self._doubts.append((stretch.start, stretch.end, code))
                 code = self._language
             chosen.append((stretch, code))
@@ -96,7 +93,8 @@ class LanguageWatch:
 def _passages(spans: list[_Span]) -> list[_Span]:
     passages: list[_Span] = []
     for start, end, code in sorted(spans):
-        if passages and passages[-1][2] == code and start - passages[-1][1] < ONE_PASSAGE:
+        is_near = passages and start - passages[-1][1] < thresholds.ONE_PASSAGE
+        if is_near and passages[-1][2] == code:
             start = passages.pop()[0]
         passages.append((start, end, code))
     return passages

@@ -15,6 +15,8 @@ from whisper_gpu.results import Segment, Word, compression_ratio, joined_segment
 from whisper_gpu.text.chinese import in_script
 from whisper_gpu.text.replacements import Edit, Replacements
 
+from .timing.bounds import fit_segments_to_words
+
 # Many recordings may share one long list.
 _replacements = functools.lru_cache(maxsize=4)(Replacements)
 
@@ -79,8 +81,7 @@ def _edited(
         segment.text = _apply(segment.text, edits)
         segment.words = segment.words and _edited_words(segment.words, edits)
         segment._cue_words = segment._cue_words and _edited_words(segment._cue_words, edits)
-        if segment.words:
-            segment.start, segment.end = segment.words[0].start, segment.words[-1].end
+        fit_segments_to_words([segment])
         if not _is_deleted(segment.text, edits):
             result.append(segment)
     return result

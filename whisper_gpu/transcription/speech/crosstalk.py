@@ -16,14 +16,8 @@ from whisper_gpu.audio.vad import CHUNK
 from whisper_gpu.options import Options
 
 from ..reader import BlockReader
+from . import thresholds
 from .excerpt import as_chunks, levels, n_chunks
-
-LOUDER = 2.0  # times the level: the source of a leak is at least 6 dB above it
-LONGEST_DELAY = 0.6  # seconds, as of the echo on a telephone line
-CLEAR_PEAK = 10.0  # standard deviations of the cross-correlation; unrelated voices reach about 5
-# What is left after subtracting a leak is silenced, unless it is enough to hold another voice.
-REMNANT = 10.0  # times the power that is left where the subtraction works well
-LARGEST_REMNANT = 0.5  # times the leak's power
 
 _PROBE = n_chunks(8.192)  # chunks in which the delay is sought; their samples are a power of two
 _SPEECH_BAND = (200, 3400)  # Hz
@@ -81,7 +75,8 @@ def without_leak(own: np.ndarray, other: np.ndarray) -> np.ndarray:
 
     # The leak's filter, by least squares over the frames in which the other channel leads. Frames
     # that are loud here count for less, since this channel's own speaker may be in them.
-    leads = _power(source) > LOUDER**2 * _power(heard)
+    leading = thresholds.LEAK_SOURCE**2 * _power(heard)
+    leads = _power(source) > leading
     weighted = source.conj() * leads / (_power(heard) + _power(heard).mean() / 100)
     response = (heard * weighted).sum(1) / ((source * weighted).sum(1) + 1e-12)
     leak = response[:, None] * source
@@ -90,8 +85,9 @@ def without_leak(own: np.ndarray, other: np.ndarray) -> np.ndarray:
     # Late echoes and a codec's noise are left, and are still enough to be taken for speech.
     left = _power(rest) / (_with_ringing(_power(leak)) + 1e-12)
     if leads.any():
-        limit = min(REMNANT * float(left[leads].quantile(0.25)), LARGEST_REMNANT)
-        rest *= (left > limit) | (_with_ringing(_power(source)) < LOUDER**2 * _power(heard))
+        usual = float(left[leads].quantile(0.25))
+        limit = min(thresholds.REMNANT * usual, thresholds.LARGEST_REMNANT)
+        rest *= (left > limit) | (_with_ringing(_power(source)) < leading)
     return torch.istft(rest, _FRAME, _HOP, window=window, length=len(own)).numpy()
 
 
@@ -102,7 +98,7 @@ def _find_delay(own: np.ndarray, other: np.ndarray) -> int | None:
     """
     own_chunks, other_chunks = as_chunks(own), as_chunks(other)
     own_levels = levels(own_chunks)
-    leads = (levels(other_chunks) > LOUDER * own_levels) & (own_levels > 0)
+    leads = (levels(other_chunks) > thresholds.LEAK_SOURCE * own_levels) & (own_levels > 0)
     if not leads.any():
         return None
     length = min(_PROBE, len(leads))
@@ -116,9 +112,9 @@ def _find_delay(own: np.ndarray, other: np.ndarray) -> int | None:
     cross = np.fft.rfft(own_part * taper, size) * np.fft.rfft(other_part * taper, size).conj()
     hertz = np.fft.rfftfreq(size, 1 / SAMPLE_RATE)
     cross *= ((hertz > _SPEECH_BAND[0]) & (hertz < _SPEECH_BAND[1])) / (np.abs(cross) + 1e-20)
-    reach = round(LONGEST_DELAY * SAMPLE_RATE)
+    reach = round(thresholds.LONGEST_LEAK_DELAY * SAMPLE_RATE)
     correlation = np.abs(np.roll(np.fft.irfft(cross), reach)[: 2 * reach + 1])
-    is_clear = correlation.max() > CLEAR_PEAK * np.sqrt(np.square(correlation).mean())
+    is_clear = correlation.max() > thresholds.CLEAR_PEAK * np.sqrt(np.square(correlation).mean())
     return int(correlation.argmax()) - reach if is_clear else None
 
 

@@ -45,3 +45,11 @@ QUIET_PHRASE = 0.2  # times the loudest phrase: -14 dB, by which one voice's phr
 RAISED_PHRASE = 0.5  # times the loudest phrase; a quiet one is raised to this
 SHORTEST_PHRASE = 0.5  # seconds; less may be a breath or a click, and is not raised on its own
 FAINTEST_LEVEL = 1e-4  # anything fainter counts as this level, which bounds the gain
+
+# Leaks between channels that are transcribed apart.
+LEAK_SOURCE = 2.0  # times the level: the source of a leak is at least 6 dB above it
+LONGEST_LEAK_DELAY = 0.6  # seconds, as of the echo on a telephone line
+CLEAR_PEAK = 10.0  # standard deviations of the cross-correlation; unrelated voices reach about 5
+# What is left after subtracting a leak is silenced, unless it is enough to hold another voice.
+REMNANT = 10.0  # times the power that is left where the subtraction works well
+LARGEST_REMNANT = 0.5  # times the leak's power
