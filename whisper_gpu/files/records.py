@@ -5,7 +5,7 @@ it stays true when the folder is moved or copied.
 """
 
 import json
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
@@ -50,17 +50,31 @@ def encode(record: Record) -> bytes:
     return json.dumps({"version": _VERSION, "entries": entries}).encode()
 
 
+class _SavedEntry(msgspec.Struct):
+    origin: dict[str, str | int | bool | None] | None
+    files: dict[str, Written]
+    is_finished: bool
+
+
+class _Saved(msgspec.Struct):
+    version: int
+    entries: list[_SavedEntry]
+
+
+_DECODER = msgspec.json.Decoder(_Saved)
+
+
 def decode(data: bytes) -> Record:
     try:
-        saved = msgspec.json.decode(data)
-        return list(map(_entry, saved["entries"])) if saved["version"] == _VERSION else UNREADABLE
-    except (ValueError, LookupError, TypeError, AttributeError):
+        saved = _DECODER.decode(data)
+        return list(map(_entry, saved.entries)) if saved.version == _VERSION else UNREADABLE
+    except (msgspec.DecodeError, ValueError, TypeError):  # the last for an origin of other fields
         return UNREADABLE
 
 
-def _entry(saved: dict[str, Any]) -> Entry:
-    files = {ending: Written(*file) for ending, file in saved["files"].items()}
-    return Entry(saved["origin"] and Origin(**saved["origin"]), files, saved["is_finished"])
+def _entry(saved: _SavedEntry) -> Entry:
+    origin = Origin(**saved.origin) if saved.origin else None  # type: ignore[arg-type]
+    return Entry(origin, saved.files, saved.is_finished)
 
 
 def newest(record: Record, ending: str) -> Entry | None:
