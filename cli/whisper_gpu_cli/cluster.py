@@ -71,6 +71,7 @@ def run(arguments: argparse.Namespace, console: Console) -> int:
     storage, folder = Storage(settings["storage_options"]), absolute(arguments.output_dir)
 
     found = inputs.find_recordings(arguments.files, storage, arguments.path_column)
+    found.also_read += option_flags.named_files(arguments)
     for path, remark in found.notes:
         console.note(remark, path)
     overwrite = vars(arguments).get("overwrite", False)

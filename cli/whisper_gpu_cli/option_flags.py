@@ -1,6 +1,7 @@
 """The flags that stand for the options of `transcribe()`, for every subcommand that takes them."""
 
 import argparse
+import os
 from collections.abc import Callable
 from dataclasses import fields
 from typing import Any
@@ -43,6 +44,8 @@ def add_declared(
         section, kind, default = sections[option.section], option.kind, getattr(options, name)
         if kind is SWITCH:
             section.switch(flags(name), option.help)
+        elif "FILE" in kind.metavar:
+            section.add(flags(name), _with_text(kind), kind.metavar, option.help, action=_NoteFile)
         else:
             shown = f" (default: {default:g})" if isinstance(default, int | float) else ""
             section.add(flags(name), _reader(kind), kind.metavar, option.help + shown)
@@ -67,6 +70,19 @@ def _reader(kind: Kind) -> Callable[[str], Any]:
     return read
 
 
+def _with_text(kind: Kind) -> Callable[[str], tuple[Any, str]]:
+    return lambda text: (_reader(kind)(text), text)
+
+
+class _NoteFile(argparse.Action):
+    """The option gets what a file holds, so its path is kept apart, for `named_files`."""
+
+    def __call__(self, parser: object, given: Any, read: Any, flag: object = None) -> None:
+        value, text = read
+        setattr(given, self.dest, value)
+        given.option_files = [*vars(given).get("option_files", ()), text]
+
+
 def transcribe_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """The keyword arguments of `transcribe()` that the flags ask for."""
     given = vars(arguments)
@@ -80,6 +96,12 @@ def transcribe_options(arguments: argparse.Namespace) -> dict[str, Any]:
             given.get("temperature") or 0.0, arguments.temperature_increment_on_fallback
         ),
     }
+
+
+def named_files(arguments: argparse.Namespace) -> list[str]:
+    """The files that options are read from, which no output may replace."""
+    paths = map(os.path.expanduser, vars(arguments).get("option_files", ()))
+    return list(filter(os.path.isfile, paths))
 
 
 def _temperatures(first: float, step: float | None) -> tuple[float, ...]:

@@ -30,7 +30,7 @@ from whisper_gpu.files import (
 from whisper_gpu.formats import Layout
 from whisper_gpu.transcript import Transcript
 from whisper_gpu_cli.console import Console
-from whisper_gpu_cli.option_flags import add_declared
+from whisper_gpu_cli.option_flags import add_declared, named_files
 from whisper_gpu_cli.parsing import Parser, Section
 
 STDOUT = "-"
@@ -119,8 +119,9 @@ class Outputs:
         if self.is_stdout:
             self._check_stdout(skip)
             return
+        also_read = [*found.also_read, *named_files(arguments)]
         stems = output_stems(
-            self.inputs, plan.folder, plan.endings, plan.pattern, subfolders, found.lists
+            self.inputs, plan.folder, plan.endings, plan.pattern, subfolders, also_read
         )
         self._recordings = {s: Recording(s, subfolders[s], stems[s]) for s in self.inputs}
 

@@ -1,5 +1,6 @@
 """What a run replaces, and what it keeps. test_real_speech.py has the main cases on speech."""
 
+import json
 import os
 import threading
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.cli.stand_in import put, texts
+from tests.cluster import without_ray
 from whisper_gpu import formats
 from whisper_gpu.files import DISK, Folder
 from whisper_gpu_cli.main import main
@@ -85,7 +87,28 @@ def test_overwrite_replaces_no_input(link):
     assert texts(".") == before | new
 
 
-@pytest.mark.parametrize("record", ["", "[]", '{"version": 2}', '{"version": 1, "entries": [1]}'])
+@pytest.mark.parametrize("command", [[], ["cluster"]])
+@pytest.mark.parametrize("flag", ["--hotwords", "--replace"])
+def test_overwrite_replaces_no_file_that_a_flag_names(command, flag, monkeypatch):
+    without_ray.install(monkeypatch)
+    put({"a.wav": "one", "out/a.txt": "two => zwei"})
+    assert main([*command, *RUN, flag, "out/a.txt", "--overwrite"]) == 0
+    assert texts() == {"a.txt": "two => zwei", "a.wav.txt": "one"}
+
+
+WRONG_TYPES = {"origin": None, "files": {"txt": ["x", 1, 2]}, "is_finished": True}
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        "",
+        "[]",
+        '{"version": 2, "entries": []}',
+        '{"version": 1, "entries": [1]}',
+        json.dumps({"version": 1, "entries": [WRONG_TYPES]}),
+    ],
+)
 def test_a_record_that_cannot_be_read_vouches_for_nothing(record):
     put({"a.wav": "one"})
     assert main(RUN) == 0

@@ -26,7 +26,7 @@ def find_recordings(words: Iterable[str], storage: Storage, column: str = "path"
             elif is_list or ending == ".txt":
                 with storage.open(location) as file:
                     recordings = dict.fromkeys(read_list(file.read(), word), "")
-                found.lists.append(location)
+                found.also_read.append(location)
             elif not storage.is_file(location):
                 recordings = _search(location, storage, found)
             elif is_recording(posixpath.basename(location)):

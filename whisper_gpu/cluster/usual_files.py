@@ -16,7 +16,7 @@ def survey(plan: Plan, found: Inputs, storage: Storage, recipe: Recipe) -> dict[
     subfolders = {local[path]: subfolder for path, subfolder in found.subfolders.items()}
     folder = posixpath.join("/", plan.folder)
     stems = output_stems(
-        list(subfolders), folder, plan.endings, plan.pattern, subfolders, found.lists
+        list(subfolders), folder, plan.endings, plan.pattern, subfolders, found.also_read
     )
     recordings = [Recording(path, subfolders[name], stems[name]) for path, name in local.items()]
 

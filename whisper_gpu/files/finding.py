@@ -33,7 +33,7 @@ class Inputs:
 
     # Each recording's path, and where it lay within the folder that was searched, if any.
     subfolders: dict[str, str] = field(default_factory=dict)
-    lists: list[str] = field(default_factory=list)  # the list files that were read
+    also_read: list[str] = field(default_factory=list)  # lists of inputs, and files of options
     failures: list[tuple[str, str]] = field(default_factory=list)  # a path and the cause
     notes: list[tuple[str, str]] = field(default_factory=list)  # a path and a remark
     _seen: set[str] = field(default_factory=set, repr=False)
@@ -94,7 +94,7 @@ def _open_list(name: str, found: Inputs) -> list[str]:
         paths = read_list(Path(name).read_bytes(), name)
     except OSError as error:
         raise OptionError(f"cannot read the list {name}: {error.strerror}") from error
-    found.lists.append(name)
+    found.also_read.append(name)
     if not paths:
         found.failures.append((name, "the list is empty: put a path on each line"))
     return paths
