@@ -79,5 +79,5 @@ def texts(folder="out"):
 
 if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits SIG_IGN
-    model_flags.load = lambda *arguments: StandIn()
+    model_flags.load = lambda *_, **__: StandIn()
     sys.exit(main())
