@@ -44,14 +44,14 @@ def encode(pieces, format, codec, rate=SAMPLE_RATE, layout="mono", options=None,
 
 def mux(
     tracks, format, codec, rate=SAMPLE_RATE, layout="mono", options=None, *,
-    default=None, picture=0, piped=False,
+    default=None, picture=0, piped=False, settings=None,
 ):  # fmt: skip
-    """`picture` is the seconds of video, from time 0."""
+    """`picture` is the seconds of video, from time 0. `settings` are the encoder's options."""
+    settings = settings or HURRY.get(codec)
     file = Pipe() if piped else io.BytesIO()
     with av.open(file, "w", format=format, container_options=options) as container:
         streams = [
-            container.add_stream(codec, rate=rate, layout=layout, options=HURRY.get(codec))
-            for _ in tracks
+            container.add_stream(codec, rate=rate, layout=layout, options=settings) for _ in tracks
         ]
         if default is not None:
             streams[default].disposition = av.stream.Disposition.default.value
@@ -109,10 +109,10 @@ def encode_channels(channels, format, codec, layout, rate=48000):
     return file.getvalue()
 
 
-def restamp(data, stamp, format="matroska"):
+def restamp(data, stamp, format="matroska", options=None):
     """The same packets, with `stamp(time)` for each audio packet's time in seconds."""
     file = io.BytesIO()
-    with av.open(io.BytesIO(data)) as source, av.open(file, "w", format=format) as container:
+    with av.open(io.BytesIO(data)) as source, av.open(file, "w", format, options) as container:
         streams = [container.add_stream_from_template(stream) for stream in source.streams]
         for packet in source.demux():
             if packet.size:

@@ -1,13 +1,14 @@
 """A file that changes while it is read gives its first content alone, or an error."""
 
 import os
+import time
 
 import numpy as np
 import pytest
 
 from tests.audio.made import save
 from tests.transcription.material import clip
-from whisper_gpu.audio import AudioStream, captured, load_audio
+from whisper_gpu.audio import AudioStream, captured, load_audio, versions
 from whisper_gpu.errors import AudioError
 
 N_SAMPLES = 200 * 16000  # more than is decoded ahead
@@ -84,6 +85,12 @@ def test_a_file_that_is_written_over_gives_no_further_block(path, format, change
         change(path, format)
         with pytest.raises(AudioError, match="talk: it changed while it was being read"):
             next(blocks)
+
+
+def test_an_old_file_that_is_written_over_gives_no_further_block(path, format, monkeypatch):
+    monkeypatch.setattr(versions, "_SETTLED", 0)
+    time.sleep(0.02)  # a tick of the clock by which files are dated
+    test_a_file_that_is_written_over_gives_no_further_block(path, format, rewrite_keeping_the_date)
 
 
 @pytest.mark.parametrize("change", [replace, rewrite_keeping_the_date])

@@ -10,8 +10,7 @@ from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import av
-
+from whisper_gpu.audio.frames import Frame
 from whisper_gpu.audio.mixer import Mixer
 
 # All of these are in seconds.
@@ -29,7 +28,7 @@ _SILENCE_A_SECOND = 20
 
 
 class Timed(NamedTuple):
-    frame: av.AudioFrame
+    frame: Frame
     seconds: float
     time: float | None  # its stamp; None if it can only be taken to follow the frame before it
     lost: float | None  # if there is damage just before it, the seconds that its bytes would last
@@ -65,7 +64,7 @@ class Clock:
     def expect_damage(self) -> None:
         self._min_gap = _ROUNDING
 
-    def place(self, frames: Iterator[Timed]) -> Iterator[tuple[float, av.AudioFrame]]:
+    def place(self, frames: Iterator[Timed]) -> Iterator[tuple[float, Frame]]:
         """Each frame, with the seconds of silence that come before it in all."""
         while timed := self._ahead.popleft() if self._ahead else next(frames, None):
             gap = self._gap_before(timed, frames)

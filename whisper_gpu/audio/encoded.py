@@ -10,6 +10,7 @@ from typing import IO, Any, BinaryIO, Self
 
 _SEARCH_BYTES = 1 << 20
 _BUFFER_BYTES = 1 << 16
+_SCAN_BYTES = 1 << 20
 LONGEST_MATCH = 64  # bytes
 
 
@@ -56,6 +57,10 @@ class EncodedFile:
     def open(self) -> BinaryIO:
         """A handle with a position of its own."""
         return io.BufferedReader(_FileCursor(self), _BUFFER_BYTES)
+
+    def open_for_scan(self) -> BinaryIO:
+        """The same with a large buffer, since each read from the disk gives up the GIL."""
+        return io.BufferedReader(_FileCursor(self), _SCAN_BYTES)
 
 
 class _FileCursor(io.RawIOBase):

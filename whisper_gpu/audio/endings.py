@@ -6,6 +6,7 @@ FFmpeg takes such an ending for an ordinary one.
 import re
 from collections.abc import Callable
 
+from whisper_gpu.audio.bare import MP3_FRAMES
 from whisper_gpu.audio.encoded import EncodedFile
 
 _TAIL_BYTES = 1 << 23  # searched for the last packet; a cluster of video may be megabytes long
@@ -23,6 +24,7 @@ _SIZE_BYTES = {
     "eac3": 0,
     "dts": 0,
 }
+_MP3_SIZES = {kind: size for kind, (size, _) in MP3_FRAMES.items()}
 
 
 class FrameSizes:
@@ -31,7 +33,8 @@ class FrameSizes:
     def __init__(self, codec: str) -> None:
         self.is_last_partial = False
         self._n_bytes = _SIZE_BYTES.get(codec)
-        self._shortest: dict[bytes, int] = {}
+        # MP3 has so many kinds that the last frame may be the first of its kind to come here.
+        self._shortest = _MP3_SIZES.copy() if codec == "mp3" else {}
 
     def add(self, frame: bytes) -> None:
         if frame and self._n_bytes is not None:

@@ -1,25 +1,25 @@
-"""Every other format, and every doubtful file, through PyAV: in order, on the player's clock."""
+"""Every other format, and every doubtful file, through PyAV and on the player's clock."""
 
-import itertools
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from typing import Any
 
 import av
 import numpy as np
-import soxr
 
-from whisper_gpu.audio import endings, surround
+from whisper_gpu.audio import bare, bulk, endings, frames, mp4, ranges
+from whisper_gpu.audio.batches import Listing, demuxed, listed
 from whisper_gpu.audio.clock import Clock, Timed
 from whisper_gpu.audio.constants import SAMPLE_RATE
-from whisper_gpu.audio.mixer import MOST_VALUES, Mixer
-from whisper_gpu.audio.packets import Follower, Packets
+from whisper_gpu.audio.frames import Decoded, Frame
+from whisper_gpu.audio.mixer import Mixer
+from whisper_gpu.audio.packets import Follower, PacketOrLoss, Packets
 from whisper_gpu.audio.parts import Part
 from whisper_gpu.audio.ranges import Blocks
 from whisper_gpu.audio.sizes import SLACK, id3_end
+from whisper_gpu.audio.splitter import Splitter
 
-_BLOCK_SECONDS = 16
 # Formats whose length is recorded, and not guessed from the bit rate.
 _EXACT_LENGTH = frozenset({"ape", "asf", "avi", "flac", "matroska", "mov", "ogg", "tta", "wv"})
 # These record the time at which the sound ends, and its start must be taken off to get a length.
@@ -37,7 +37,7 @@ _ONLY_THIS_FILE = {
     "format_whitelist": ",".join(av.formats_available - _PLAYLISTS),
     "protocol_whitelist": "none",
 }
-_PADDING_BYTES = 4096  # up to this many zeros after the last frame are padding, not damage
+_READ_BYTES = 1 << 18  # FFmpeg must take the GIL for each read
 _JOIN_BYTES = 128  # up to this many between two frames are padding or an ID3v1 tag, not damage
 # AMR stores a pause in frames of these types, comfort noise and no data, which FFmpeg refuses.
 _AMR_PAUSES = {"amr_nb": (8, 9, 10, 11, 15), "amr_wb": (9, 15)}
@@ -50,10 +50,16 @@ _TAGS = (b"ID3", b"TAG", b"APETAGEX", b"LYRICS")  # left between joined MP3s, an
 
 class Container:
     def __init__(self, part: Part, mixer: Mixer, track: int | None, resources: ExitStack) -> None:
-        self._file, self._mixer = part.file, mixer
+        self._file, self._mixer, self._resources = part.file, mixer, resources
         handle = resources.enter_context(part.file.open())
         try:
-            container = av.open(handle, "r", container_options=dict(_ONLY_THIS_FILE), **_ANY_TAGS)
+            container = av.open(
+                handle,
+                "r",
+                container_options=dict(_ONLY_THIS_FILE),
+                buffer_size=_READ_BYTES,
+                **_ANY_TAGS,
+            )
         except (av.FFmpegError, OSError) as error:
             raise mixer.error(
                 "it is cut short, and lacks its index; copy it again, or repair it"
@@ -74,11 +80,12 @@ class Container:
         self.declared = None if part.is_unfinished else self._declared_length()
         if self.declared and self._format in _LENGTH_FROM_ZERO:
             self.declared = max(self.declared - start, 0.0)
-        self.is_surround = surround.is_surround(_channel_names(codec.layout))
+        self.is_surround = frames.is_surround(codec.layout)
         # These two are known once the last block is read.
         self.n_unread = 0  # bytes after the last packet, if nothing accounts for them
         self.is_cut = False  # it stops inside a packet
         self._lost: float | None = None  # seconds of damage since the last frame
+        self._n_bytes, self._seconds = 0, 0.0  # decoded so far
         self._codec, self._first_rate = codec.codec.canonical_name, codec.sample_rate
         is_bounded = self.declared and self._format not in _BARE
         self._packets = Packets(container, self._track, self.declared if is_bounded else None)
@@ -116,53 +123,77 @@ class Container:
         return None
 
     def blocks(self) -> Blocks:
-        n_silent = 0
-        # A run ends at a gap, and where a splice changes the rate or the channels.
-        for (silence, *_), run in itertools.groupby(self.clock.place(self._frames()), _run_key):
-            yield from _zeros(silence - n_silent)
-            yield from self._convert(frame for _, frame in run)
-            n_silent = silence
+        yield from frames.to_blocks(self.clock.place(self._frames()), self._mixer)
         if self._lost is not None and not self.is_cut:
             self._mixer.damage.add(self.clock.position, self._lost)
 
+    def _split(self) -> Iterable["Decoded | PacketOrLoss"]:
+        """The track's packets, with as many of them as can be already decoded in other threads."""
+        track, packets = self._track, self._packets
+        is_short = self.duration and self.duration < ranges.RANGE_SECONDS
+        if is_short or not (track.time_base and (header := bulk.header_for(track))):
+            return packets
+        listings = self._list()
+        found = listed(listings, packets) if listings else demuxed(packets, float(track.time_base))
+        split = Splitter(track, header, self._mixer).split(found, packets)
+        return self._resources.enter_context(closing(split))
+
+    def _list(self) -> Iterator[Listing] | None:
+        """The track's packets, if they can be found without the demuxer."""
+        match self._format:
+            case "mp3":
+                return bare.list_mp3(self._file, self.declared)
+            case "aac":
+                return bare.list_aac(self._file)
+            case "mov":
+                return mp4.list_mp4(self._file, self._track)
+        return None
+
     def _frames(self) -> Iterator[Timed]:
-        bare = Follower(self._file) if self._format in _BARE else None
+        follower = Follower(self._file) if self._format in _BARE else None
         sizes = endings.FrameSizes(self._codec)
-        n_bytes, seconds = 0, 0.0  # decoded so far
         end = 0  # of the last packet, in the file
         n_refused = 0  # packets since the last one that could be decoded
-        for packet in self._packets:
+        for packet in self._split():
             if packet is None:
                 self._lose(0)
                 continue
+            if isinstance(packet, Decoded):
+                if follower and packet.end:
+                    follower.move_to(packet.end)
+                self._n_bytes += packet.n_bytes
+                yield self._timed(packet, has_time=not follower)
+                continue
             data = bytes(packet)
-            if bare and data and self._file.size - bare.end <= _PADDING_BYTES and not any(data):
+            if follower and follower.is_padding(data):
                 continue
             sizes.add(data)
-            pace = seconds / n_bytes if n_bytes else 0.0  # seconds a byte
-            if bare and (n_skipped := bare.skipped_before(data)) > _JOIN_BYTES and pace:
+            pace = self._seconds / self._n_bytes if self._n_bytes else 0.0  # seconds a byte
+            if follower and (n_skipped := follower.skipped_before(data)) > _JOIN_BYTES and pace:
                 self._lose(n_skipped * pace)
-            end = bare.end if bare else max(end, (packet.pos or 0) + packet.size)
+            end = follower.end if follower else max(end, (packet.pos or 0) + packet.size)
             try:
-                frames = self._pause(data) or self._track.decode(packet)
+                decoded = self._pause(data) or self._track.decode(packet)
             except av.FFmpegError:
                 if not (data := data.lstrip(b"\0")).startswith(_TAGS):
                     self._lose(len(data) * pace)
                     n_refused += 1
                 continue
-            n_bytes += packet.size
+            self._n_bytes += packet.size
             n_refused = 0 if data else n_refused  # an empty packet only drains the decoder
-            for frame in frames:
-                length = frame.samples / self._mixer.check_rate(frame.sample_rate)
-                seconds += length
+            for frame in decoded:
                 # Where frames share one time, FFmpeg counts on from it at the stream's first rate.
                 is_miscounted = packet.pos is None and frame.sample_rate != self._first_rate
-                time = None if bare or is_miscounted else frame.time
-                lost, self._lost = self._lost, None
-                yield Timed(frame, length, time, lost, self._packets.picture)
-        if not seconds and self._file.size > id3_end(self._file) + 8 * SLACK:
+                yield self._timed(frame, has_time=not (follower or is_miscounted))
+        if not self._seconds and self._file.size > id3_end(self._file) + 8 * SLACK:
             raise self._mixer.error("none of its audio can be decoded; check that it plays")
         self._judge_ending(end, is_last_frame_partial=sizes.is_last_partial or n_refused == 1)
+
+    def _timed(self, frame: Frame, has_time: bool) -> Timed:
+        length = frame.samples / self._mixer.check_rate(frame.sample_rate)
+        self._seconds += length
+        lost, self._lost = self._lost, None
+        return Timed(frame, length, frame.time if has_time else None, lost, self._packets.picture)
 
     def _lose(self, seconds: float) -> None:
         self._lost = (self._lost or 0.0) + seconds
@@ -191,66 +222,3 @@ class Container:
             # A broadcast's picture goes on while its sound moves to a stream that is not read.
             others_end = 0 if self._format == "mpegts" else packets.others_end
             self.n_unread = self._file.size - max(end, others_end)
-
-    def _convert(self, frames: Iterable[av.AudioFrame]) -> Blocks:
-        """Frames of one format to blocks. They are joined first, to keep Python's share small."""
-        joined, mixer = self._join(frames), self._mixer
-        if (first := next(joined, None)) is None:
-            return
-        names, rate = _channel_names(first.layout), first.sample_rate
-        floats = _as_floats(itertools.chain([first], joined), len(names))
-        if mixer.takes_all_channels and surround.is_surround(names):
-            channels = _resampled(map(mixer.marked, floats), rate, len(names))
-            yield from surround.dialogue(channels, names, mixer)
-        else:
-            yield from _resampled(map(mixer.to_marked_mono, floats), rate, 1)
-
-    def _join(self, frames: Iterable[av.AudioFrame]) -> Iterator[av.AudioFrame]:
-        queue, size = av.AudioFifo(), 0
-        for frame in frames:
-            size = size or min(
-                _BLOCK_SECONDS * frame.sample_rate,
-                MOST_VALUES // self._mixer.check_channels(frame.layout.nb_channels),
-            )
-            frame.pts = None  # or the queue would insist on unbroken times
-            queue.write(frame)
-            if queue.samples >= size and (joined := queue.read()):
-                yield joined
-        if joined := queue.read():
-            yield joined
-
-
-def _run_key(placed: tuple[float, av.AudioFrame]) -> tuple[int, int, str, str]:
-    silence, frame = placed
-    return round(silence * SAMPLE_RATE), frame.sample_rate, frame.layout.name, frame.format.name
-
-
-def _channel_names(layout: av.AudioLayout) -> list[str]:
-    return [channel.name for channel in layout.channels]
-
-
-def _as_floats(frames: Iterable[av.AudioFrame], n_channels: int) -> Iterator[np.ndarray]:
-    """Arrays of (samples, channels).
-
-    Most decoders give stereo a channel at a time, which is also how it is mixed, so it stays so.
-    """
-    is_planar = n_channels <= 2
-    to_float = av.AudioResampler(format="fltp" if is_planar else "flt")
-    for frame in frames:
-        for floats in to_float.resample(frame):
-            values = floats.to_ndarray()
-            yield values.T if is_planar else values.reshape(floats.samples, -1)
-
-
-def _resampled(blocks: Iterable[np.ndarray], rate: int, n_channels: int) -> Blocks:
-    resampler = soxr.ResampleStream(rate, SAMPLE_RATE, n_channels)
-    block = np.empty(0, np.float32)
-    for block in blocks:
-        yield resampler.resample_chunk(block)
-    yield resampler.resample_chunk(block[:0], last=True)
-
-
-def _zeros(n_samples: int) -> Blocks:
-    size = _BLOCK_SECONDS * SAMPLE_RATE
-    for start in range(0, n_samples, size):
-        yield np.zeros(min(size, n_samples - start), np.float32)

@@ -11,7 +11,7 @@ ALL_CHANNELS = slice(None)
 MIN_SAMPLE_RATE, MAX_SAMPLE_RATE = 1_000, 768_000  # Hz
 MAX_CHANNELS = 64
 NOT_SAMPLES = "it holds NaN or infinite samples; replace them with zeros"
-MOST_VALUES = 1 << 22  # frames times channels that are decoded at once
+PIECE_VALUES = 1 << 18  # frames times channels that are best mixed at once: they stay in the cache
 
 # Channels cancel where their mix has under this share of the power that unrelated ones would give.
 _CANCELLED = 0.1
@@ -116,16 +116,27 @@ class Mixer:
         if frames.shape[1] == 1:
             return frames[:, 0]
         channels = np.ascontiguousarray(frames.T)
-        mono = channels.mean(axis=0)
-        edges = np.linspace(0, len(mono), 1 + -(-len(mono) // _STRETCH), dtype=int)
-        energies = np.add.reduceat(np.square(channels), edges[:-1], axis=1)
-        if_unrelated = energies.mean(axis=0) / len(channels)
-        cancelled = np.add.reduceat(np.square(mono), edges[:-1]) < _CANCELLED * if_unrelated
-        powers = np.nan_to_num(energies.max(axis=0) / np.diff(edges))
+        mono = channels.sum(axis=0)
+        mono /= len(
+            channels
+        )  # `mean` would divide in float64, which takes longer than all the rest
+        n_stretches = -(-len(mono) // _STRETCH)
+        powers = _powers(channels, n_stretches)
+        if_unrelated = powers.mean(axis=0) / len(channels)
+        cancelled = _powers(mono, n_stretches) < _CANCELLED * if_unrelated
+        highest = np.nan_to_num(powers.max(axis=0))
         with self._lock:
-            self._loudest = powers.max(initial=self._loudest)
-            self._loudest_cancelled = powers[cancelled].max(initial=self._loudest_cancelled)
+            self._loudest = highest.max(initial=self._loudest)
+            self._loudest_cancelled = highest[cancelled].max(initial=self._loudest_cancelled)
         if not cancelled.any():
             return mono
-        loudest = channels[energies[:, cancelled].sum(axis=1).argmax()]
-        return np.where(np.repeat(cancelled, np.diff(edges)), loudest, mono)
+        loudest = channels[powers[:, cancelled].sum(axis=1).argmax()]
+        is_cancelled = cancelled.repeat(len(mono) // n_stretches)
+        return np.where(np.pad(is_cancelled, (0, len(mono) % n_stretches), "edge"), loudest, mono)
+
+
+def _powers(samples: np.ndarray, n_stretches: int) -> np.ndarray:
+    """From (..., samples) to the mean square of each equal stretch. A remainder is left out."""
+    size = samples.shape[-1] // n_stretches
+    stretches = samples[..., : n_stretches * size].reshape(*samples.shape[:-1], n_stretches, size)
+    return np.einsum("...i,...i->...", stretches, stretches) / size

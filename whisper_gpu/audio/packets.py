@@ -1,5 +1,6 @@
 """One track's packets, read on past damage, with an account of the rest of the file."""
 
+import contextlib
 import re
 from collections.abc import Iterator
 from typing import TypeAlias
@@ -10,9 +11,12 @@ from av.container import InputContainer
 from whisper_gpu.audio.encoded import LONGEST_MATCH, EncodedFile
 
 AudioPacket: TypeAlias = "av.Packet[av.AudioStream]"
+PacketOrLoss: TypeAlias = "AudioPacket | None"
 
 _MAX_READ_ERRORS = 1000
 _SKIP_SECONDS = 1  # past the place where a demuxer stopped
+_EARLY_SECONDS = 0.1  # before a packet that is sought, so that rounding cannot miss it
+_PADDING_BYTES = 4096  # up to this many zeros after the last frame are padding, not damage
 _LONGEST_STILL = 10.0  # seconds that one video frame counts for, since its stamp may be wild too
 
 
@@ -25,15 +29,16 @@ class Packets:
         """`length`, in seconds, is given if the file records it and can be sought in."""
         self._container, self._track, self._length = container, track, length
         self.gave_up = False
+        self.n_seeks = 0  # each of which resets the track's decoder
         self.picture = 0.0  # seconds of video passed so far
         self.others_end = 0  # the offset in the file after the last packet of any other stream
         self.is_last_partial = False  # the demuxer could read only some of the last packet
         self._video = next(iter(container.streams.video), None)
         self._picture_time: int | None = None
+        self._time: int | None = None  # the stamp of the last packet
 
-    def __iter__(self) -> Iterator["AudioPacket | None"]:
+    def __iter__(self) -> Iterator[PacketOrLoss]:
         """Reading starts again after an error, since a demuxer can often find its place."""
-        time: int | None = None  # of the last packet
         offset = resumed_after = -1  # in the file
         for _ in range(_MAX_READ_ERRORS):
             try:
@@ -41,14 +46,31 @@ class Packets:
                     if packet.pts is not None and packet.pos is not None:
                         if packet.pos <= resumed_after:
                             continue
-                        time, offset = packet.pts, packet.pos
+                        self._time, offset = packet.pts, packet.pos
                     yield packet
-                if time is None or offset == resumed_after or not self._seek_past(time):
+                if self._time is None or offset == resumed_after or not self._seek_past(self._time):
                     return
                 resumed_after = offset
             except (av.FFmpegError, IndexError):  # IndexError: damage that looks like a new stream
                 yield None
         self.gave_up = True
+
+    def skip(self, seconds: float, offset: int) -> None:
+        """Go on from at or before the packet at `offset`, which is `seconds` after the last one.
+
+        If the seek fails, reading just goes on from where it was.
+        """
+        container, track, video = self._container, self._track, self._video
+        with contextlib.suppress(av.FFmpegError):
+            if container.format.name == "aac":  # its times are in no index that can be trusted
+                container.seek(offset, unsupported_byte_offset=True)
+            elif self._time is not None and track.time_base and seconds > _EARLY_SECONDS:
+                step = round((seconds - _EARLY_SECONDS) / track.time_base)
+                container.seek(self._time + step, stream=track)
+        if video and video.frames > 1 and video.duration and video.time_base:
+            self.picture = min(self.picture + seconds, float(video.duration * video.time_base))
+        self._picture_time = None
+        self.n_seeks += 1
 
     def _demux(self) -> Iterator[AudioPacket]:
         track, video = self._track, self._video
@@ -82,6 +104,7 @@ class Packets:
         except av.FFmpegError:
             return False
         self._picture_time = None
+        self.n_seeks += 1
         return True
 
 
@@ -91,6 +114,12 @@ class Follower:
     def __init__(self, file: EncodedFile) -> None:
         self._file, self._handle = file, file.open()
         self.end = 0  # the offset after the last packet
+
+    def move_to(self, end: int) -> None:
+        self.end = self._handle.seek(end)
+
+    def is_padding(self, data: bytes) -> bool:
+        return bool(data) and self._file.size - self.end <= _PADDING_BYTES and not any(data)
 
     def skipped_before(self, data: bytes) -> int:
         """Bytes since the last packet, with any zeros that the decoder will skip in this one."""

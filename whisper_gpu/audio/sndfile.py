@@ -10,7 +10,7 @@ import numpy as np
 import soundfile
 
 from whisper_gpu.audio.encoded import EncodedFile
-from whisper_gpu.audio.mixer import MOST_VALUES, Mixer
+from whisper_gpu.audio.mixer import PIECE_VALUES, Mixer
 from whisper_gpu.audio.sizes import ogg_stream_starts
 
 _SIGNATURES = (b"RIFF", b"RF64", b"FORM", b"fLaC", b"OggS")
@@ -32,7 +32,7 @@ class Seekable:
 
     def read(self, start: int, stop: int) -> np.ndarray:
         """Those frames, in mono."""
-        step, pieces = MOST_VALUES // self.n_channels, []
+        step, pieces = PIECE_VALUES // self.n_channels, []
         try:
             with _open(self.file) as sound:
                 if start:

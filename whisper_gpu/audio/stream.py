@@ -49,8 +49,9 @@ class AudioStream:
                 self._mixer = Mixer(file.name, channels)
                 with self._naming_disk_errors():
                     self._check_version(file, version)
-                    blocks = self._open_file(replace(file, cancelled=cancelled or file.cancelled))
-                self._blocks = self._while_unchanged(blocks, file, version)
+                    cancelled = cancelled or file.cancelled
+                    blocks = self._open_file(replace(file, cancelled=cancelled))
+                self._blocks = self._while_unchanged(blocks, file, version, cancelled)
             self._resources = self._resources.pop_all()
 
     @property
@@ -118,12 +119,15 @@ class AudioStream:
         return self._without_nan(self._read_parts(first, found, resources))
 
     def _while_unchanged(
-        self, blocks: Blocks, file: EncodedFile, version: Version | None
+        self, blocks: Blocks, file: EncodedFile, version: Version | None, cancelled: threading.Event
     ) -> Blocks:
         """No block is given unless the file was still the same once it had been read."""
         with closing(blocks):
             for block in blocks:
-                self._check_version(file, version)
+                if cancelled.is_set():  # this block was decoded ahead
+                    break
+                if version and not version.is_untouched(file):
+                    self._check_version(file, version)
                 yield block
         self._check_version(file, version)
 

@@ -1,6 +1,7 @@
 """Tells whether a file still holds what it held when a caller named it."""
 
 import os
+import time
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,22 +16,32 @@ CHANGED = "it changed while it was being read; try again once nothing writes to 
 _PROBE_BYTES = 4096
 _BYTES_A_PROBE = 1 << 20
 _MIN_PROBES, _MAX_PROBES = 2, 16
+_SETTLED = 2 * 10**9  # nanoseconds after a change, by when another would get a later time
 
 
 class Version(NamedTuple):
     size: int  # bytes
     modified: int  # nanoseconds
     checksum: int  # of the probes
+    touched: int | None  # the time of its last change, which no program can set; None if recent
 
     @classmethod
     def of(cls, file: EncodedFile) -> Self:
-        return cls(file.size, os.fstat(file.storage.fileno()).st_mtime_ns, _checksum(file))
+        now = os.fstat(file.storage.fileno())
+        touched = now.st_ctime_ns if time.time_ns() - now.st_ctime_ns > _SETTLED else None
+        return cls(file.size, now.st_mtime_ns, _checksum(file), touched)
+
+    def is_untouched(self, file: EncodedFile) -> bool:
+        """A quick check that spares the probes, each of which waits for the GIL."""
+        now = os.fstat(file.storage.fileno())
+        stamp = now.st_size, now.st_mtime_ns, now.st_ctime_ns
+        return stamp == (self.size, self.modified, self.touched)
 
     def is_held_by(self, file: EncodedFile) -> bool:
         """A file that has only grown still holds it, as while a recorder writes on."""
         now = os.fstat(file.storage.fileno())
-        is_untouched = (now.st_size, now.st_mtime_ns) == (self.size, self.modified)
-        return (is_untouched or now.st_size > self.size) and _checksum(file) == self.checksum
+        is_alike = (now.st_size, now.st_mtime_ns) == (self.size, self.modified)
+        return (is_alike or now.st_size > self.size) and _checksum(file) == self.checksum
 
 
 @dataclass(frozen=True)
