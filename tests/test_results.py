@@ -41,7 +41,7 @@ def test_known_keys_can_be_assigned(transcript):
     transcript["segments"][1]["text"] = " Hello."
     assert transcript.segments[1].text == " Hello."
     with pytest.raises(KeyError, match="to_dict"):
-        transcript["segments"][1]["speaker"] = "A"
+        transcript["segments"][1]["topic"] = "A"
 
 
 def test_the_json_format_is_stable(transcript):

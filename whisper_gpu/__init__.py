@@ -16,7 +16,7 @@ from whisper_gpu.errors import (
     TranscriptError,
     WhisperError,
 )
-from whisper_gpu.results import Segment, Word
+from whisper_gpu.results import Overlap, Segment, Turn, Word
 from whisper_gpu.transcript import Transcript
 
 __version__ = "0.1.0"
@@ -31,9 +31,11 @@ __all__ = [
     "ModelError",
     "OptionError",
     "Outcome",
+    "Overlap",
     "Segment",
     "Transcript",
     "TranscriptError",
+    "Turn",
     "WhisperError",
     "Word",
     "available_models",

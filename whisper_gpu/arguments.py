@@ -55,6 +55,9 @@ class Option:
     none: Any = _DEFAULT  # what None stands for
     server: str | None = None  # the request's field, if it has one; one that ends in [] may repeat
     routes: tuple[str, ...] = ("upload", "live")  # that take this field
+    item_flag: str | None = (
+        None  # in place of the option's own flag: it gives one item, and repeats
+    )
 
 
 def section(title: str | None) -> Callable[..., Any]:

@@ -32,6 +32,7 @@ from whisper_gpu.search.request import MAX_WIDTH
 from whisper_gpu.text.chinese import SCRIPTS
 from whisper_gpu.text.pairs import Pair, checked_pairs
 from whisper_gpu.text.terms import checked_terms
+from whisper_gpu.voices import MOST_SPEAKERS, NAMES, SAMPLES, VoiceSample
 
 Mode = Literal["parallel", "sequential"]
 Task = Literal["transcribe", "translate"]
@@ -42,9 +43,11 @@ MAX_PROMPT_LENGTH = 100_000  # characters or token ids; the model sees the last 
 _audio, _language = section("tracks and channels"), section("language and prompts")
 _words, _speech = section("word times"), section("finding speech")
 _search, _retry = section("search"), section("retrying a window")
+_speakers = functools.partial(section("speakers"), routes=("upload",))
 _python_only = section(None)
 
 _SECONDS, _PROBABILITY = number(0, metavar="SECONDS"), number(0, 1, "P")
+_SPEAKER_COUNT = whole(1, MOST_SPEAKERS)
 _MARKS = dataclasses.replace(TEXT, metavar="MARKS")
 _LANGUAGE = Kind("LANGUAGE", "a code or a name", TEXT.accepts, checked_language)
 _PROMPT = Kind(
@@ -185,6 +188,25 @@ class Options:
         None, _SECONDS, "with word times, drop doubtful text between silences this long"
     )
 
+    diarize: bool = _speakers(
+        False, SWITCH, "say who spoke; the flags below turn it on too", server="diarize"
+    )
+    num_speakers: int | None = _speakers(
+        None, _SPEAKER_COUNT, "how many people speak (default: find out)", server="num_speakers"
+    )
+    min_speakers: int | None = _speakers(
+        None, _SPEAKER_COUNT, "at least this many", server="min_speakers"
+    )
+    max_speakers: int | None = _speakers(
+        None, _SPEAKER_COUNT, "at most this many", server="max_speakers"
+    )
+    speaker_names: tuple[str, ...] = _speakers(
+        (), NAMES, "in the order in which they first speak, as in Ana,Ben"
+    )
+    known_speakers: tuple[VoiceSample, ...] = _speakers(
+        (), SAMPLES, "name the voice that is in this sample; may be repeated", item_flag="speaker"
+    )
+
     mode: Mode = _speech(
         "parallel",
         choice("parallel", "sequential"),
@@ -254,7 +276,7 @@ class Options:
             _note_once("condition_on_previous_text=True selects sequential mode, which is slower")
         if given.get("mode") == "sequential":
             given = {"condition_on_previous_text": True, "vad_filter": False} | given
-        options = cls(**_with_plain_languages(given))
+        options = cls(**_with_plain_languages(_with_speakers(given)))
         options._check_together()
         return options
 
@@ -272,6 +294,11 @@ class Options:
             raise OptionError("multilingual detects languages: use allowed_languages, not language")
         if self.language and self.allowed_languages and self.language not in self.allowed_languages:
             raise OptionError(f"language {self.language!r} is not in allowed_languages: drop one")
+        counts = [n for n in (self.min_speakers, self.num_speakers, self.max_speakers) if n]
+        if counts != sorted(counts):
+            raise OptionError(
+                "no number of speakers fits: keep min_speakers <= num_speakers <= max_speakers"
+            )
         if self.patience != 1 and self.beam_size == 1:
             raise OptionError("patience needs beam search: give a beam_size above 1, or drop it")
         if not 1 <= round(self.beam_size * self.patience) <= 4 * MAX_WIDTH:
@@ -287,6 +314,21 @@ class Options:
         if self.mode == "parallel":
             used = VadOptions(max_speech_duration_s=self.vad_parameters.max_speech_duration_s)
         return self.vad_parameters != used
+
+
+def asking_for_speakers(given: Mapping[str, Any]) -> list[str]:
+    """Those of a caller's arguments that ask for labels, as any about speakers does."""
+    about = (name for name, option in declared(Options).items() if option.section == "speakers")
+    return [name for name in about if given.get(name)]
+
+
+def _with_speakers(given: dict[str, Any]) -> dict[str, Any]:
+    """Labels go to words, and so need their times."""
+    if not (asking := asking_for_speakers(given)):
+        return given
+    if not given.get("diarize", True):
+        raise OptionError(f"{asking[0]} needs speaker labels: drop it, or drop diarize=False")
+    return given | {"diarize": True, "word_timestamps": True}
 
 
 def _with_plain_languages(given: dict[str, Any]) -> dict[str, Any]:

@@ -1,8 +1,10 @@
 """A transcript and its parts. Each has typed attributes and reads like openai-whisper's dicts."""
 
 import zlib
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any, ClassVar
 
 SCHEMA_VERSION = 1
@@ -53,8 +55,10 @@ class Word(_Record):
     start: float
     end: float
     probability: float
+    speaker: str | None = None  # with diarize
 
     _KEYS = ("word", "start", "end", "probability")
+    _OPTIONAL = ("speaker",)
 
 
 @dataclass(slots=True, kw_only=True)
@@ -74,6 +78,7 @@ class Segment(_Record):
     words: list[Word] | None = None  # with word_timestamps
     language: str | None = None  # with multilingual, or where it is not the recording's
     channel: int | None = None  # with split_channels
+    speaker: str | None = None  # with diarize
     # Words timed only to lay out subtitles. The choice of formats must not change a transcript,
     # so they take no part in equality, the dict view or the JSON.
     _cue_words: list[Word] | None = field(default=None, compare=False, repr=False)
@@ -82,7 +87,31 @@ class Segment(_Record):
         "id", "seek", "start", "end", "text", "tokens",
         "temperature", "avg_logprob", "compression_ratio", "no_speech_prob",
     )  # fmt: skip
-    _OPTIONAL = ("words", "language", "channel")
+    _OPTIONAL = ("words", "language", "channel", "speaker")
+
+
+@dataclass(slots=True)
+class Turn(_Record):
+    """A stretch in which one person speaks, as heard in the audio. Turns may overlap."""
+
+    start: float
+    end: float
+    speaker: str
+    channel: int | None = None  # with split_channels
+
+    _KEYS = ("start", "end", "speaker")
+    _OPTIONAL = ("channel",)
+
+
+@dataclass(slots=True)
+class Overlap(_Record):
+    """A stretch in which several people speak at once."""
+
+    start: float
+    end: float
+    speakers: list[str]
+
+    _KEYS = ("start", "end", "speakers")
 
 
 def timed_words(segment: Segment) -> list[Word]:
@@ -121,6 +150,7 @@ class TranscriptData(_Record):
     model: str = ""
     warnings: list[str] = field(default_factory=list)  # what may be missing or wrong
     notes: list[str] = field(default_factory=list)  # choices made for the caller
+    turns: list[Turn] | None = None  # with diarize, in order of their starts
     # Other programs do not save the recording's length, and the last segment's end stands for it.
     _is_duration_estimated: bool = field(default=False, compare=False, repr=False)
 
@@ -129,6 +159,29 @@ class TranscriptData(_Record):
         "schema_version", "text", "segments", "language", "language_probability",
         "duration", "model", "warnings", "notes",
     )  # fmt: skip
+    _OPTIONAL = ("speakers", "turns", "overlaps")
+
+    @property
+    def speakers(self) -> list[str] | None:
+        """The labels, in the order in which the text has them. None without `diarize`."""
+        spoken: list[Segment | Turn] = [*self.segments, *(self.turns or ())]
+        labels = list(dict.fromkeys(each.speaker for each in spoken if each.speaker))
+        return labels if labels or self.turns is not None else None
+
+    @property
+    def overlaps(self) -> list[Overlap] | None:
+        """Where the turns of different speakers overlap. None without `diarize`."""
+        if self.turns is None:
+            return None
+        turns = [turn for turn in self.turns if turn.end > turn.start]
+        edges = [(t.start, 1, t.speaker) for t in turns]
+        edges = sorted(edges + [(t.end, -1, t.speaker) for t in turns])
+        overlaps, speaking = [], Counter[str]()
+        for (time, change, speaker), (until, _, _) in pairwise(edges):
+            speaking += Counter({speaker: change})  # this drops those who have stopped
+            if len(speaking) > 1 and until > time:
+                overlaps.append(Overlap(time, until, list(speaking)))
+        return overlaps
 
 
 def known_duration(transcript: TranscriptData) -> float | None:

@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Any, Self
 
 from whisper_gpu import formats
-from whisper_gpu.results import TranscriptData
+from whisper_gpu.errors import OptionError
+from whisper_gpu.results import Segment, TranscriptData, Turn, Word
+from whisper_gpu.voices import NAME, NAMES
 
 
 class Transcript(TranscriptData):
@@ -30,13 +32,37 @@ class Transcript(TranscriptData):
         edits.apply_edits(transcript)
         return transcript
 
+    def rename_speakers(self, names: Mapping[str, str] | Sequence[str]) -> Self:
+        """Change the labels in place, and return this transcript.
+
+        Give a dict from old labels to new ones, or the new ones in the order of `speakers`.
+        Speakers who get the same name become one.
+        """
+        if (speakers := self.speakers) is None:
+            raise OptionError("this transcript has no speakers: transcribe it with diarize")
+        have = f"the speakers are {', '.join(speakers) or 'none'}"
+        if not isinstance(names, Mapping):
+            ordered = NAMES.check("speaker_names", names)
+            if speakers and len(ordered) > len(speakers):
+                raise OptionError(f"{len(ordered)} names are too many: {have}")
+            names = dict(zip(speakers, ordered, strict=False))
+        if unknown := [old for old in names if old not in speakers]:
+            raise OptionError(f"there is no speaker {unknown[0]!r:.80}: {have}")
+        new = {old: NAME.check("a speaker's name", name) for old, name in names.items()}
+        words = [word for segment in self.segments for word in segment.words or ()]
+        labelled: list[Segment | Word | Turn] = [*self.segments, *words, *(self.turns or ())]
+        for each in labelled:
+            if each.speaker in new:
+                each.speaker = new[each.speaker]
+        return self
+
     def save(
         self,
         path: str | os.PathLike[str],
         format: str | None = None,
         **layout: Any,
     ) -> None:
-        """Write a txt, srt, vtt, tsv or json file; by default, what the path's ending names.
+        """Write a txt, srt, vtt, tsv, json or rttm file; by default, what the ending names.
 
         Subtitles follow the words if those were timed (`word_timestamps` or `subtitle_timing`).
         Otherwise the times within a segment are estimated.

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from whisper_gpu.errors import OptionError, WhisperError
 from whisper_gpu.files import NamePattern, Plan, Recipe
-from whisper_gpu.formats import FORMATS
+from whisper_gpu.formats import EVERY_FORMAT
 from whisper_gpu.options import Options
 from whisper_gpu_cli import model_flags, option_flags, outputs
 from whisper_gpu_cli.console import Console
@@ -47,7 +47,7 @@ def build_parser() -> Parser:
     about = 'a JSON file of filesystem arguments by scheme, such as {"s3": {"region": "eu-west-1"}}'
     flags.add("--storage_options", str, "FILE", about, default=None)
     model_flags.add_flags(parser)
-    output = outputs.add_flags(parser, FORMATS + _TABLES, default="all")
+    output = outputs.add_flags(parser, EVERY_FORMAT + _TABLES, default="all")
     about = "files' names, from {stem} {ext} {language} {task} {model} (default: {stem})"
     output.add("--output_name", str, "PATTERN", about, default="{stem}")
     option_flags.add_flags(parser)
@@ -118,7 +118,7 @@ def _settle_formats(arguments: argparse.Namespace) -> str | None:
     if arguments.output_dir == outputs.STDOUT:
         raise OptionError("a cluster cannot write to stdout: give -o a folder")
     chosen = arguments.output_format
-    arguments.output_format = [name for name in chosen if name in FORMATS]
+    arguments.output_format = [name for name in chosen if name in EVERY_FORMAT]
     if chosen == arguments.output_format:
         return None
     if len(chosen) > 1:
@@ -142,6 +142,7 @@ def _model_settings(arguments: argparse.Namespace) -> dict[str, Any]:
         "batch_size": arguments.batch_size,
         "max_memory": arguments.max_memory,
         "backend": arguments.backend,
+        "speaker_models": arguments.speaker_models,
         "storage_options": arguments.storage_options and _read_options(arguments.storage_options),
     }
 

@@ -30,6 +30,12 @@ def add_flags(parser: Parser) -> None:
         "there, base on a CPU)",
     )
     add_location_flags(flags)
+    add(
+        "--speaker_models",
+        str,
+        "DIR",
+        "a folder with the weights for --diarize (default: download)",
+    )
     about = f"{', '.join(_COMPUTE_TYPES)} (default: float16 on a GPU, float32 on a CPU)"
     add("--compute_type", one_of(_COMPUTE_TYPES), "TYPE", about)
     flags.switch("--fp16", "compute in float16 (default: True on a GPU)", default=None)
@@ -98,6 +104,7 @@ def load(
         max_memory=arguments.max_memory,
         backend=arguments.backend,
         repeatable=repeatable,
+        speaker_models=arguments.speaker_models,
     )
     card = f" ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else ""
     path = "" if device.type == "cpu" else f", backend {model.backend}"

@@ -9,7 +9,7 @@ from typing import Any
 from whisper_gpu import formats
 from whisper_gpu.arguments import SWITCH, Kind, declared
 from whisper_gpu.errors import OptionError
-from whisper_gpu.options import Options, VadOptions
+from whisper_gpu.options import Options, VadOptions, asking_for_speakers
 from whisper_gpu_cli.parsing import Parser, Section, number, or_none
 
 _TEMPERATURE_STEP = 0.2
@@ -44,6 +44,9 @@ def add_declared(
         section, kind, default = sections[option.section], option.kind, getattr(options, name)
         if kind is SWITCH:
             section.switch(flags(name), option.help)
+        elif option.item_flag:
+            flag, read = f"--{option.item_flag}", _reader(kind)
+            section.add(flag, read, kind.metavar, option.help, dest=name, action="append")
         elif "FILE" in kind.metavar:
             section.add(flags(name), _with_text(kind), kind.metavar, option.help, action=_NoteFile)
         else:
@@ -89,6 +92,8 @@ def transcribe_options(arguments: argparse.Namespace) -> dict[str, Any]:
     options = {field.name: given[field.name] for field in fields(Options) if field.name in given}
     vad = {f.name: given[f"vad_{f.name}"] for f in fields(VadOptions) if f"vad_{f.name}" in given}
     wanted = given.get("output_format", ())
+    if "rttm" in wanted and not asking_for_speakers(options):
+        raise OptionError("rttm says who spoke when: add --diarize")
     return options | {
         "vad_parameters": vad or None,
         "subtitle_timing": not formats.SUBTITLE_FORMATS.isdisjoint(wanted),

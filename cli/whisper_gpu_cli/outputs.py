@@ -158,7 +158,9 @@ class Outputs:
         self, source: str, transcript: Transcript, origin: Origin | None, language: str | None
     ) -> None:
         if self.is_stdout:
-            [text] = formats.render(transcript, self.plan.endings, self.plan.layout).values()
+            [text] = formats.render(
+                transcript, self.plan.endings, self.plan.layout, own_stem(source)
+            ).values()
             self._console.document(text)
             return
         recording = self._recordings[source]

@@ -17,6 +17,7 @@ other commands, each with its own --help:
 examples:
   whisper-gpu talk.mp3
   whisper-gpu *.mp4 --model large-v3 --language de -f srt -o subtitles
+  whisper-gpu interview.m4a --diarize --speaker_names Ana,Ben
   whisper-gpu recordings/ -o transcripts --skip_existing
   whisper-gpu convert talk.json -f vtt --max_line_width 32"""
 
@@ -30,7 +31,7 @@ def build_parser() -> Parser:
         epilog=_EPILOG,
     )
     model_flags.add_flags(parser)
-    output = outputs.add_flags(parser, formats.FORMATS, default="all")
+    output = outputs.add_flags(parser, formats.EVERY_FORMAT, default="all")
     outputs.add_beside_input(output)
     about = "files' names, from {stem} {ext} {language} {task} {model} (default: {stem})"
     output.add("--output_name", str, "PATTERN", about, default="{stem}")

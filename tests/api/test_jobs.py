@@ -30,7 +30,9 @@ class Script:
         self.go = threading.Event()
         self.ended = defaultdict(threading.Event)
 
-    async def transcribe(self, engine, audio, options, *, sample_rate, on_segment, on_progress):
+    async def transcribe(
+        self, engine, audio, options, *, sample_rate, on_segment, on_progress, **_
+    ):
         segment = Segment(start=0, end=1, text=audio)
         try:
             if audio == "bad":

@@ -127,7 +127,7 @@ def test_voice_activity_flags():
         ("", "no file given"),
         ("a.wav --beams 2", "did you mean --beam_size?"),
         ("a.wav --langauge de", "did you mean --language?"),
-        ("a.wav --max_speakers 2", "unknown option --max_speakers (see"),
+        ("a.wav --max_volume 2", "unknown option --max_volume (see"),
         ("a.wav --align_model x", "unknown option --align_model (see"),
         ("a.wav --replace missing.txt", "cannot read the replacements in missing.txt"),
         ("a.wav --beam_size many", "give a whole number"),

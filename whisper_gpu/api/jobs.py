@@ -8,7 +8,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from queue import SimpleQueue
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from whisper_gpu.api.engines import Work
 from whisper_gpu.audio import AudioSource, EncodedFile, VersionedPath
@@ -17,6 +17,9 @@ from whisper_gpu.options import Options
 from whisper_gpu.results import Segment
 from whisper_gpu.transcript import Transcript
 from whisper_gpu.transcription import transcribe_recording
+
+if TYPE_CHECKING:
+    from whisper_gpu.speakers import Weights
 
 _MAX_RUNNING = 192  # each holds its audio, and some of the 1024 files that may often be open
 _BYTES_A_WINDOW = 500_000  # 30 s at 128 kb/s
@@ -27,6 +30,7 @@ class PreparedInput(NamedTuple):
     audio: AudioSource  # as `captured` gives it
     options: Options
     sample_rate: int | None
+    speaker_weights: "Weights | None" = None
 
 
 class Progress(NamedTuple):
@@ -144,6 +148,7 @@ class Run:
                 sample_rate=request.sample_rate,
                 on_segment=on_segment if self._wants_segments else None,
                 on_progress=on_progress if self._wants_progress else None,
+                speaker_weights=request.speaker_weights,
             ),
         )
 

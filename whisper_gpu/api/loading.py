@@ -31,6 +31,7 @@ def load_model(
     max_memory: int | str | None = None,
     backend: Backend | None = None,
     repeatable: bool = False,
+    speaker_models: str | os.PathLike[str] | None = None,
 ) -> Model:
     """Load a Whisper model, downloading it the first time.
 
@@ -49,6 +50,7 @@ def load_model(
             default the kernels, wherever they can run.
         repeatable: With the kernels, a recording's text does not depend on what shares its
             batches. A lone clip then takes longer. The command and the cluster work this way.
+        speaker_models: A folder with the weights that `diarize` needs, in place of a download.
     """
     if not isinstance(name, str | os.PathLike | None):
         raise OptionError(f"a model is a name or a folder, not {type(name).__name__}")
@@ -64,7 +66,7 @@ def load_model(
     name = hardware.default_model(device) if name is None else os.fspath(name)
     checkpoint = open_checkpoint(name, download_root)
     settings = batch_size, memory, backend, open_translator, repeatable
-    return Model(checkpoint, device, compute_type, *settings)
+    return Model(checkpoint, device, compute_type, *settings, speaker_models, download_root)
 
 
 def transcribe(

@@ -1,11 +1,12 @@
 """A loaded model, which any number of threads may use at once."""
 
 import os
+import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import CancelledError, Future
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 import torch
@@ -30,6 +31,9 @@ from whisper_gpu.transcription import OnProgress, OnSegment, detect_language, tr
 from whisper_gpu.transcription.live import Inbox, live_options
 from whisper_gpu_kernels import Backend
 
+if TYPE_CHECKING:
+    from whisper_gpu.speakers import Weights
+
 T = TypeVar("T")
 
 
@@ -46,6 +50,8 @@ class Model:
         backend: Backend | None = None,
         open_translator: Callable[[], Checkpoint] | None = None,
         repeatable: bool = False,
+        speaker_models: str | os.PathLike[str] | None = None,
+        download_root: str | os.PathLike[str] | None = None,
     ) -> None:
         """`open_translator` gives another model, which is loaded when a translation needs it."""
 
@@ -66,6 +72,9 @@ class Model:
         elif open_translator:
             self._keepers["translate"] = keeper(open_translator)
         self.can_translate = "translate" in self._keepers
+        self._speaker_places = speaker_models, download_root
+        self._speaker_weights: Weights | None = None
+        self._loading_speakers = threading.Lock()
         # Also runs when the model is collected and when the program exits.
         self._close = weakref.finalize(self, _close_all, set(self._keepers.values()))
         self.backend = self._engine().backend  # "kernels" or "torch"
@@ -150,6 +159,8 @@ class Model:
             raise OptionError("transcribe_many takes a list of inputs: use transcribe for one")
         given: Any = {k: tuple(v) if isinstance(v, Iterator) else v for k, v in options.items()}
         shared = Options.parse(**given)
+        if shared.known_speakers:  # or an input with options of its own would read them again
+            given["known_speakers"] = shared.known_speakers
 
         def prepare(item: AudioSource | Mapping[str, Any]) -> PreparedInput:
             if not isinstance(item, Mapping):
@@ -194,6 +205,7 @@ class Model:
             sample_rate=sample_rate,
             on_segment=contained(on_segment),
             on_progress=contained(on_progress),
+            speaker_weights=request.speaker_weights,
         )
         future = CallersFuture(self._submit(self._precision(fp16), request.options, work))
         future.add_done_callback(lambda _: self)  # keeps a temporary model alive
@@ -234,9 +246,11 @@ class Model:
         )
         return dict(sorted(self._wait_for(work, "detection").items(), key=lambda item: -item[1]))
 
-    def prepare(self, task: Task) -> None:
-        """Load now whatever the first call with this task would wait for."""
+    def prepare(self, task: Task = "transcribe", *, diarize: bool = False) -> None:
+        """Load now whatever the first call with these options would wait for."""
         self._engine(Options.parse(task=task).task)
+        if diarize:
+            self._load_speaker_weights()
 
     def warm_up(self) -> None:
         """Run a full batch, so that a GPU's memory is taken now and not bit by bit under load."""
@@ -259,7 +273,16 @@ class Model:
         self, audio: AudioSource, options: Options, sample_rate: int | None
     ) -> PreparedInput:
         self._keeper(options.task)  # a refusal should not have to wait for a pipe
-        return PreparedInput(captured(audio), options, sample_rate)
+        weights = self._load_speaker_weights() if options.diarize else None
+        return PreparedInput(captured(audio), options, sample_rate, weights)
+
+    def _load_speaker_weights(self) -> "Weights":
+        """In the caller's thread, since the first time may take a download."""
+        from whisper_gpu.speakers import load_weights
+
+        with self._loading_speakers:
+            self._speaker_weights = self._speaker_weights or load_weights(*self._speaker_places)
+            return self._speaker_weights
 
     def _run_one(self, request: PreparedInput, fp16: bool | None, **wanted: bool) -> Run:
         return self._run([request], lambda _: request, request.options.task, fp16, **wanted)

@@ -151,12 +151,13 @@ class Worker(Transcriber):
 
         recordings = [Recording(*each) for each in json.loads(batch["recordings"][0].as_py())]
         if not self._refusal:
+            schema = self._schema(rows.REPORT)
             try:
                 audio = [self._storage.audio(recording.path) for recording in recordings]
                 # A local file is looked at before the model opens it, and a remote one as it does.
                 heard = [self._storage.source(a) if isinstance(a, str) else a for a in audio]
                 results = self._transcribe(audio)
-                return rows.as_table(map(self._settle, recordings, results, heard), rows.REPORT)
+                return rows.as_table(map(self._settle, recordings, results, heard), schema)
             except OptionError as error:  # the options do not suit the model
                 self._refusal = str(error)
             except torch.AcceleratorError:
@@ -164,7 +165,7 @@ class Worker(Transcriber):
             except Exception as error:  # raised, it would pass for the loss of the worker
                 if len(recordings) > 1:
                     raise  # they come again one at a time, so that only the culprit fails
-                return rows.as_table([self._settle(recordings[0], error)], rows.REPORT)
+                return rows.as_table([self._settle(recordings[0], error)], schema)
         return pa.table({"refusal": [rows.printable(self._refusal)]})
 
     def _settle(
@@ -187,4 +188,10 @@ class Worker(Transcriber):
         store, name = self._storage.at(plan.folder), plan.name(recording, result.language)
         remarks += plan.write(store, recording.subfolder, name, result, origin)
         # The driver has no use for the text.
-        return {"remarks": list(map(rows.printable, remarks)), "text": "", "segments": []}
+        return {
+            "remarks": list(map(rows.printable, remarks)),
+            "text": "",
+            "segments": [],
+            "turns": [],
+            "overlaps": [],
+        }

@@ -46,7 +46,7 @@ class TablePart:
         part = cls(folder, f"part-{now}-{os.urandom(4).hex()}.{format}")
         for row in table.select(["path", "origin"]).to_pylist():
             part.origins[row["path"]] = Origin(*json.loads(row["origin"]))
-        part._write(rows.encode(table.select(rows.ROW.names), format))
+        part._write(rows.encode(table.drop_columns(["origin", "remarks"]), format))
 
     def claims(self) -> dict[str, Claims]:
         """What each row says of itself, by its path."""

@@ -50,6 +50,24 @@ ROW = RESULT.insert(0, pa.field("path", pa.string()))
 REPORT = pa.schema([*ROW, ("origin", pa.string()), ("remarks", pa.list_(pa.string()))])
 
 
+_SPEAKER = ("speaker", pa.string())
+_LABELLED_WORDS = pa.field("words", pa.list_(pa.struct([*_WORD, _SPEAKER])))
+_LABELLED_SEGMENT = pa.struct(
+    [*(_LABELLED_WORDS if f.name == "words" else f for f in _SEGMENT), _SPEAKER]
+)
+_LABELS = [
+    ("speakers", pa.list_(pa.string())),
+    ("turns", pa.list_(pa.struct([*_TIMES, _SPEAKER, ("channel", pa.int32())]))),
+    ("overlaps", pa.list_(pa.struct([*_TIMES, ("speakers", pa.list_(pa.string()))]))),
+]
+
+
+def with_speakers(schema: pa.Schema) -> pa.Schema:
+    """Only rows with labels have their fields, so that others fit the tables that users have."""
+    segments = pa.field("segments", pa.list_(_LABELLED_SEGMENT))
+    return pa.schema([*schema.set(schema.get_field_index("segments"), segments), *_LABELS])
+
+
 def printable(text: str) -> str:
     """Arrow holds only Unicode, and a file's name may hold other bytes."""
     return text.encode(errors="backslashreplace").decode()

@@ -32,17 +32,19 @@ class Transcriber:
         batch_size: int | None = None,
         max_memory: int | str | None = None,
         backend: Any = None,
+        speaker_models: str | os.PathLike[str] | None = None,
         **options: Any,
     ) -> None:
         """
         Args:
-            model: As for `load_model`, like `device` and the five arguments after it.
+            model: As for `load_model`, like `device` and the six arguments after it.
             column: The column that holds each recording's path, URL or encoded bytes.
             storage_options: By a URL's scheme, the arguments of its filesystem, such as
                 `{"s3": {"region": "eu-west-1"}}`.
             options: As for `transcribe`, such as `language` and `word_timestamps`.
         """
-        task = Options.parse(**options).task  # a wrong option should not cost a download
+        checked = Options.parse(**options)  # a wrong option should not cost a download
+        task, self._diarize = checked.task, checked.diarize
         from whisper_gpu.api import devices, hardware
 
         self._column, self._options, self._storage = column, options, Storage(storage_options)
@@ -55,7 +57,10 @@ class Transcriber:
             max_memory=max_memory,
             backend=backend,
             repeatable=True,
+            speaker_models=speaker_models,
         )
+        if self._diarize:  # missing weights end the job, and do not fail each recording
+            self._model.prepare(diarize=True)
 
     def __call__(self, batch: Any) -> pa.Table:
         """The batch, in any `batch_format`, with the result's columns after its own."""
@@ -65,14 +70,18 @@ class Transcriber:
         names = table.column_names
         if self._column not in names:
             raise OptionError(f"there is no column {self._column!r}: set column to one of {names}")
-        if taken := [name for name in names if name in rows.RESULT.names]:
+        schema = self._schema(rows.RESULT)
+        if taken := [name for name in names if name in schema.names]:
             raise OptionError(f"results would replace the columns {taken}: rename them first")
         results = self._transcribe(
             self._storage.audio(value) if isinstance(value, str) else value
             for value in table[self._column].to_pylist()
         )
-        added = rows.as_table(map(rows.result_row, results), rows.RESULT)
+        added = rows.as_table(map(rows.result_row, results), schema)
         return pa.table([*table.columns, *added.columns], [*names, *added.column_names])
+
+    def _schema(self, plain: pa.Schema) -> pa.Schema:
+        return rows.with_speakers(plain) if self._diarize else plain
 
     def _transcribe(self, sources: Iterable[Any]) -> Iterator[Transcript | BaseException]:
         """A transcript or a failure for each, in order. What would fail them all is raised."""

@@ -36,6 +36,7 @@ class Budget:
     max_windows: int
     max_rows: int
     encoder_windows: int
+    scratch_bytes: int  # what the encoder's passes use, and other work may between them
     # A CPU takes seconds to fill its batch, so it starts small, for the first text to come early.
     slow_start: bool = False
 
@@ -105,6 +106,7 @@ def plan(
         max_windows=windows,
         max_rows=rows,
         encoder_windows=min(encoded, windows),
+        scratch_bytes=encoded * window_scratch,
         slow_start=not on_gpu,
     )
 

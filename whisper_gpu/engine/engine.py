@@ -77,6 +77,11 @@ class Engine:
         return self._budget.max_windows
 
     @property
+    def scratch_bytes(self) -> int:
+        """The memory that work outside a window may take for one pass."""
+        return self._budget.scratch_bytes
+
+    @property
     def backend(self) -> Backend:
         return "torch" if self.ops in (batched, reference) else "kernels"
 

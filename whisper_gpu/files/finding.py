@@ -11,7 +11,7 @@ from pathlib import Path, PurePath
 from typing import Self
 
 from whisper_gpu.errors import OptionError
-from whisper_gpu.formats import FORMATS
+from whisper_gpu.formats import EVERY_FORMAT
 
 STDIN = "-"
 
@@ -113,7 +113,7 @@ def _ending(path: str) -> str:
 def _is_unknown(ending: str) -> bool:
     """Whether only the content can tell, as for `call.dat` or `memo.m4a.bak`."""
     kind = _MEDIA_TYPES.get(f".{ending}", "audio/")
-    return ending not in FORMATS and kind.startswith(("audio/", "video/"))
+    return ending not in EVERY_FORMAT and kind.startswith(("audio/", "video/"))
 
 
 def _search(root: str, found: Inputs, holds_audio: Callable[[str], bool]) -> None:
@@ -127,7 +127,7 @@ def _search(root: str, found: Inputs, holds_audio: Callable[[str], bool]) -> Non
         ):
             n_recordings += 1
             found.add(entry.path, subfolder)
-        elif ending not in FORMATS:
+        elif ending not in EVERY_FORMAT:
             others.append(entry.name)
     if others:
         examples = list({_ending(name): name for name in others}.values())[:5]

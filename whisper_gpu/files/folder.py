@@ -14,7 +14,7 @@ from whisper_gpu.files.naming import file_name
 from whisper_gpu.files.origins import Origin, Source, digest_of
 from whisper_gpu.files.records import RECORDS, Entry, Record, Written
 from whisper_gpu.files.store import Store
-from whisper_gpu.formats import FORMATS
+from whisper_gpu.formats import EVERY_FORMAT
 from whisper_gpu.formats.drafts import DRAFTS
 
 _DRAFT_LIFE = 1.0  # seconds within which a writer that is still alive has renamed its draft
@@ -140,7 +140,7 @@ class Folder:
             return
         others = {  # the files that came from another recording
             ending: self.file(name, ending, entry.files[ending].place)
-            for ending in FORMATS
+            for ending in EVERY_FORMAT
             if (entry := records.newest(before, ending))
             and entry.recording not in (None, new.recording)
         }

@@ -94,7 +94,7 @@ class Recipe:
     options: str
     layout: str
     language: str | None = None  # that every transcript would have
-    has_replacements: bool = False
+    needs_record: bool = False  # version 0.1.0, which kept none, could not make such a transcript
     is_strict: bool = False  # a transcript with warnings is then not done
     # Gives the default model's name, where that can be known. It costs an import of torch.
     default_model: Callable[[], str] | None = None
@@ -110,6 +110,8 @@ class Recipe:
     ) -> Self:
         model_identity.cache_clear()  # a model is looked at once in a run
         chosen = _chosen(asdict(options), asdict(Options()), _CHANGE_NO_RESULT)
+        if options.known_speakers:
+            chosen["known_speakers"] = [(each.name, each.digest) for each in options.known_speakers]
         if compute_type in _COARSE_TYPES:
             chosen["compute_type"] = compute_type
         cues = _chosen(asdict(layout), asdict(Layout()))
@@ -118,7 +120,7 @@ class Recipe:
             _summary(chosen),
             _summary(cues),
             language=None if options.multilingual else options.language,
-            has_replacements=bool(options.replace),
+            needs_record=bool(options.replace) or options.diarize,
             **more,
         )
 

@@ -69,5 +69,5 @@ class Plan:
         self, store: Store, subfolder: str, name: str, result: TranscriptData, origin: Origin | None
     ) -> list[str]:
         """Gives the remarks of `Folder.write`."""
-        texts = formats.render(result, self.endings, self.layout)
+        texts = formats.render(result, self.endings, self.layout, name)
         return self.folder_for(store, subfolder).write(name, texts, origin, self.overwrite)

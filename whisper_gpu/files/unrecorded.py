@@ -52,7 +52,7 @@ class Claims(NamedTuple):
 
 def may_be_done(recipe: Recipe, source: Source, saved: Status) -> bool:
     """For any one output. Where a filesystem has no dates, names must do."""
-    if saved.size is None or recipe.has_replacements:  # version 0.1.0 could not make them
+    if saved.size is None or recipe.needs_record:
         return False
     return source.modified is None or saved.modified is None or source.modified < saved.modified
 

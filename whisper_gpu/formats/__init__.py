@@ -1,35 +1,54 @@
-"""A transcript as txt, srt, vtt, tsv or json, and those as files."""
+"""A transcript as txt, srt, vtt, tsv, json or rttm, and those as files."""
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import groupby
 from pathlib import Path
 
 from whisper_gpu.errors import OptionError
 from whisper_gpu.formats.cues import lay_out
 from whisper_gpu.formats.drafts import write_by_draft
 from whisper_gpu.formats.layout import Layout
+from whisper_gpu.formats.rttm import render_rttm
 from whisper_gpu.formats.subtitles import render_srt, render_vtt
-from whisper_gpu.formats.text import channel_label, milliseconds, one_line
+from whisper_gpu.formats.text import (
+    joined_text,
+    milliseconds,
+    one_line,
+    segment_label,
+    speaker_name,
+)
 from whisper_gpu.results import TranscriptData
 
-__all__ = ["FORMATS", "SUBTITLE_FORMATS", "Layout", "render", "save"]
+__all__ = ["EVERY_FORMAT", "FORMATS", "SUBTITLE_FORMATS", "Layout", "render", "save"]
 
 
 def _render_txt(transcript: TranscriptData) -> str:
-    lines = ((segment.channel, one_line(segment.text)) for segment in transcript.segments)
-    return "".join(f"{channel_label(channel)}{line}\n" for channel, line in lines if line)
+    """A line for each segment or, where speakers are known, for each turn."""
+    lines: list[str] = []
+    segments = [segment for segment in transcript.segments if one_line(segment.text)]
+    for name, run in groupby(segments, speaker_name):
+        if name:
+            lines.append(f"{name}: {one_line(joined_text(list(run)))}")
+        else:
+            lines += (segment_label(segment) + one_line(segment.text) for segment in run)
+    return "".join(f"{line}\n" for line in lines)
 
 
 def _render_tsv(transcript: TranscriptData) -> str:
-    rows: list[tuple[object, ...]] = [("start", "end", "text", "channel")]
-    for segment in transcript.segments:
-        times = milliseconds(segment.start), milliseconds(segment.end)
-        rows.append(
-            (*times, _cell(segment.text), "" if segment.channel is None else segment.channel)
-        )
-    n_columns = 4 if any(segment.channel is not None for segment in transcript.segments) else 3
-    return "".join("\t".join(map(str, row[:n_columns])) + "\n" for row in rows)
+    segments = transcript.segments
+    columns: dict[str, Sequence[object]] = {
+        "start": [milliseconds(segment.start) for segment in segments],
+        "end": [milliseconds(segment.end) for segment in segments],
+        "text": [_cell(segment.text) for segment in segments],
+    }
+    if any(segment.channel is not None for segment in segments):
+        columns["channel"] = ["" if s.channel is None else s.channel for s in segments]
+    if transcript.speakers is not None:
+        columns["speaker"] = [_cell(speaker_name(segment)) for segment in segments]
+    rows = [columns, *zip(*columns.values(), strict=True)]
+    return "".join("\t".join(map(str, row)) + "\n" for row in rows)
 
 
 def _cell(text: str) -> str:
@@ -48,16 +67,21 @@ def _render_json(transcript: TranscriptData) -> str:
 _SUBTITLES = {"srt": render_srt, "vtt": render_vtt}
 _PLAIN = {"txt": _render_txt, "tsv": _render_tsv, "json": _render_json}
 SUBTITLE_FORMATS = frozenset(_SUBTITLES)
-FORMATS = ("txt", "srt", "vtt", "tsv", "json")
+FORMATS = ("txt", "srt", "vtt", "tsv", "json")  # what "all" means: any transcript can give these
+EVERY_FORMAT = (*FORMATS, "rttm")
 
 
-def render(transcript: TranscriptData, formats: Iterable[str], layout: Layout) -> dict[str, str]:
-    """The text of each format. The subtitle formats share one layout of the cues."""
+def render(
+    transcript: TranscriptData, formats: Iterable[str], layout: Layout, title: str = ""
+) -> dict[str, str]:
+    """The text of each format. Subtitles share one layout; RTTM calls the recording `title`."""
     texts, cues = {}, None
     for name in formats:
         if name in _SUBTITLES:
             cues = lay_out(transcript, layout) if cues is None else cues
             texts[name] = _SUBTITLES[name](cues, layout.highlight_words)
+        elif name == "rttm":
+            texts[name] = render_rttm(transcript, title)
         else:
             texts[name] = _PLAIN[name](transcript)
     return texts
@@ -68,12 +92,12 @@ def save(
 ) -> None:
     path = Path(path)
     name = (format or path.suffix).removeprefix(".").lower()
-    if name not in FORMATS:
+    if name not in EVERY_FORMAT:
         raise OptionError(
-            f"cannot save {path} as {name!r}: end the name in one of {', '.join(FORMATS)}, "
+            f"cannot save {path} as {name!r}: end the name in one of {', '.join(EVERY_FORMAT)}, "
             "or give one of them as format"
         )
-    text = render(transcript, [name], layout)[name]
+    text = render(transcript, [name], layout, path.stem)[name]
     data = text.encode(errors="backslashreplace")  # a file's name may hold lone surrogates
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.exists() and not path.is_file():  # a pipe or a device must not be replaced

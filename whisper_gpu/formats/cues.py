@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
 from whisper_gpu.formats.layout import Layout
-from whisper_gpu.formats.text import channel_label, milliseconds
+from whisper_gpu.formats.text import channel_label, milliseconds, width
 from whisper_gpu.formats.units import Unit, split_units
 from whisper_gpu.results import Segment, TranscriptData, known_duration
 from whisper_gpu.text.sentences import (
@@ -66,12 +66,13 @@ class Cue:
     start: int  # milliseconds
     end: int
     lines: list[list[Unit]]
-    label: str = ""  # goes before the first line
+    label: str = ""  # goes before the first line: a channel, or a speaker who takes over
+    speaker: str = ""
 
 
 def lay_out(transcript: TranscriptData, layout: Layout) -> list[Cue]:
     """Each channel has cues of its own, which overlap where people speak at once."""
-    cues, duration = [], known_duration(transcript)
+    tracks, duration = [], known_duration(transcript)
     for channel in dict.fromkeys(segment.channel for segment in transcript.segments):
         segments = [segment for segment in transcript.segments if segment.channel == channel]
         end = milliseconds(max(segment.end for segment in segments))
@@ -80,7 +81,11 @@ def lay_out(transcript: TranscriptData, layout: Layout) -> list[Cue]:
         else:
             end = max(end, int(duration * 1000))
         for track in _tracks(segments):
-            cues += _lay_out_track(track, end, layout, channel_label(channel), transcript.language)
+            tracks.append((split_units(track, end, transcript.language), end, channel))
+    cues = []
+    for units, end, channel in tracks:
+        if units:
+            cues += _lay_out_track(units, _labels(units, channel, len(tracks) > 1), end, layout)
     return sorted(cues, key=lambda cue: cue.start)
 
 
@@ -96,17 +101,26 @@ def _tracks(segments: list[Segment]) -> list[list[Segment]]:
     return tracks
 
 
-def _lay_out_track(
-    segments: list[Segment], end: int, layout: Layout, label: str, language: str | None
-) -> list[Cue]:
-    units = split_units(segments, end, language)
-    if not units:
-        return []
+def _labels(units: list[Unit], channel: int | None, is_interleaved: bool) -> list[str]:
+    """For each unit, the label of a cue that starts with it.
+
+    A speaker is named at each change. Between the cues of several tracks, any cue may be one.
+    """
+    labels = []
+    for index, unit in enumerate(units):
+        is_change = is_interleaved or index == 0 or units[index - 1].speaker != unit.speaker
+        name = f"{unit.speaker}: " if is_change else ""
+        labels.append(name if unit.speaker else channel_label(channel))
+    return labels
+
+
+def _lay_out_track(units: list[Unit], labels: list[str], end: int, layout: Layout) -> list[Cue]:
     breaks = [_break_cost(*pair) for pair in pairwise(units)] + [0.0]
-    cues, indent = [], len(label)
-    for first, stop in _cheapest_groups(len(units), _cue_choices(units, breaks, layout, indent)):
-        lines = _break_lines(units[first:stop], breaks[first:stop], layout.max_line_width, indent)
-        cues.append(Cue(units[first].start, units[stop - 1].end, lines, label))
+    cues, indents = [], list(map(width, labels))
+    for first, stop in _cheapest_groups(len(units), _cue_choices(units, breaks, layout, indents)):
+        own = units[first:stop]
+        lines = _break_lines(own, breaks[first:stop], layout.max_line_width, indents[first])
+        cues.append(Cue(own[0].start, own[-1].end, lines, labels[first], own[0].speaker))
     _fit_durations(cues, layout, end)
     return cues
 
@@ -146,7 +160,9 @@ def _cheapest_groups(count: int, choices: _Choices) -> list[tuple[int, int]]:
     return list(pairwise(reversed(edges)))
 
 
-def _cue_choices(units: list[Unit], breaks: list[float], layout: Layout, indent: int) -> _Choices:
+def _cue_choices(
+    units: list[Unit], breaks: list[float], layout: Layout, indents: list[int]
+) -> _Choices:
     max_width, max_lines = layout.max_line_width or math.inf, layout.max_line_count or math.inf
     max_units = layout.max_words_per_line or len(units)
     longest, shortest = map(milliseconds, (layout.max_cue_duration, layout.min_cue_duration))
@@ -155,7 +171,7 @@ def _cue_choices(units: list[Unit], breaks: list[float], layout: Layout, indent:
     earliest_wraps = _earliest_line_starts(units, max_width)
 
     def choices(first: int) -> Iterator[tuple[int, float]]:
-        start = units[first].start
+        start, speaker, indent = units[first].start, units[first].speaker, indents[first]
         lines, column, filled, cost = 1, indent - units[first].spaced, indent, _CUE
         wrap = first  # the latest unit with which the last line can start
         for last in range(first, min(first + max_units, len(units))):
@@ -164,7 +180,7 @@ def _cue_choices(units: list[Unit], breaks: list[float], layout: Layout, indent:
             if last > first:  # one unit always makes a cue, however wide or slow
                 if column > max_width:
                     lines, column, wrap = lines + 1, unit.width, last
-                if lines > max_lines or unit.end - start > longest:
+                if lines > max_lines or unit.end - start > longest or unit.speaker != speaker:
                     return
             filled += unit.spaced + unit.width
             share, shown = filled / room, next_starts[last] - start

@@ -11,8 +11,7 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from whisper_gpu.formats.comparing import bare, changes, terms
-from whisper_gpu.formats.reading import joined_text
-from whisper_gpu.formats.text import clock, letters, milliseconds, one_line
+from whisper_gpu.formats.text import clock, joined_text, letters, milliseconds, one_line
 from whisper_gpu.formats.timing import is_retimed
 from whisper_gpu.results import Segment, TranscriptData, compression_ratio
 from whisper_gpu.text.scripts import UNSPACED

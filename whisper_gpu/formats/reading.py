@@ -5,18 +5,19 @@ import json
 import re
 from collections import Counter
 from collections.abc import Mapping
-from itertools import groupby, pairwise
+from itertools import groupby
 from pathlib import Path
 from statistics import fmean
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec.structs import astuple
 
 from whisper_gpu.errors import TranscriptError
 from whisper_gpu.formats import schemas
-from whisper_gpu.formats.text import clock, letters, milliseconds
+from whisper_gpu.formats.text import clock, joined_text, letters, milliseconds
 from whisper_gpu.formats.timing import LETTERS_A_SECOND, share_out, stretched
-from whisper_gpu.results import SCHEMA_VERSION, Segment, TranscriptData, Word
+from whisper_gpu.results import SCHEMA_VERSION, Segment, TranscriptData, Turn, Word
 from whisper_gpu.text.scripts import UNSPACED
 
 T = TypeVar("T")
@@ -83,17 +84,9 @@ def from_dict(kind: type[Data], data: object) -> Data:
         model=saved.model or "",
         warnings=warnings,
         notes=saved.notes or [],
+        turns=None if saved.turns is None else [Turn(*astuple(turn)) for turn in saved.turns],
         _is_duration_estimated=saved.duration is None,
     )
-
-
-def joined_text(segments: list[Segment]) -> str:
-    """whisperX strips its segments' text, so a space is put back where the script has them."""
-    texts = [segment.text for segment in segments if segment.text]
-    edges = [before[-1] + after[0] for before, after in pairwise(texts)]
-    is_stripped = not any(text[0].isspace() for text in texts)
-    gaps = [" " if is_stripped and not UNSPACED.search(edge) else "" for edge in edges]
-    return "".join(gap + text for gap, text in zip(["", *gaps], texts, strict=False))
 
 
 def _builtin(value: Any) -> Any:
@@ -132,9 +125,15 @@ def _segment(item: schemas.SavedSegment | schemas.SegmentRow, index: int) -> Seg
     values = item._asdict() if isinstance(item, tuple) else msgspec.structs.asdict(item)
     given: dict[str, Any] = {"id": index}
     given |= {key: value for key, value in values.items() if value is not None}
+    given["speaker"] = _speaker(given.get("speaker"))
     if item.words is not None:
         given["words"] = _words(item.words, item.start, item.end)
     return Segment(**given)
+
+
+def _speaker(label: str | int | None) -> str | None:
+    """Some programs number their speakers."""
+    return None if label is None else str(label)
 
 
 def _words(
@@ -147,7 +146,8 @@ def _words(
         first = len(words)
         for item in run:
             begins, probability = item.start or 0.0, item.probability or item.score or 0.0
-            words.append(Word(item.word, begins, max(item.end or 0.0, begins), probability))
+            ends = max(item.end or 0.0, begins)
+            words.append(Word(item.word, begins, ends, probability, _speaker(item.speaker)))
         if not is_timed:
             earliest = words[first - 1].end if first else start
             latest = items[len(words)].start if len(words) < len(items) else end

@@ -21,6 +21,7 @@ class SavedWord(Struct):
     end: Seconds | None = None
     probability: float | None = None
     score: float | None = None  # whisperX's name for the probability
+    speaker: str | int | None = None
 
 
 class WordRow(NamedTuple):
@@ -45,6 +46,14 @@ class SavedSegment(Struct):
     no_speech_prob: float | None = None
     words: list[SavedWord | WordRow] | None = None
     language: str | None = None
+    channel: Count | None = None
+    speaker: str | int | None = None
+
+
+class SavedTurn(Struct):
+    start: Seconds
+    end: Seconds
+    speaker: str
     channel: Count | None = None
 
 
@@ -74,6 +83,7 @@ class Saved(Struct):
     warnings: list[str] | None = None
     notes: list[str] | None = None
     word_segments: list[SavedWord] | None = None  # whisperX repeats every word here
+    turns: list[SavedTurn] | None = None  # `speakers` and `overlaps` follow from the rest
 
 
 class CppOffsets(Struct):

@@ -4,7 +4,7 @@ import sys
 from contextlib import nullcontext
 from typing import Any, Self, TextIO
 
-from whisper_gpu.formats.text import channel_label, clock, milliseconds, one_line
+from whisper_gpu.formats.text import clock, milliseconds, one_line, segment_label
 from whisper_gpu.results import Segment
 
 _BAR = "{percentage:3.0f}%|{bar}| {desc} [{elapsed}<{remaining}]"
@@ -13,7 +13,7 @@ _BAR = "{percentage:3.0f}%|{bar}| {desc} [{elapsed}<{remaining}]"
 def segment_line(segment: Segment) -> str:
     start, end = (clock(milliseconds(time)) for time in (segment.start, segment.end))
     language = f" ({segment.language})" if segment.language else ""
-    return f"[{start} --> {end}]{language} {channel_label(segment.channel)}{one_line(segment.text)}"
+    return f"[{start} --> {end}]{language} {segment_label(segment)}{one_line(segment.text)}"
 
 
 class ProgressBar:

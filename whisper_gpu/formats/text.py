@@ -3,6 +3,10 @@
 import functools
 import re
 import unicodedata
+from itertools import pairwise
+
+from whisper_gpu.results import Segment, Turn
+from whisper_gpu.text.scripts import UNSPACED
 
 _BLANKS = re.compile(r"[\x00-\x20\x7f-\x9f\u2028\u2029]+")  # no-break spaces are kept
 
@@ -17,9 +21,29 @@ def letters(text: str) -> str:
     return _BLANKS.sub("", text)
 
 
+def joined_text(segments: list[Segment]) -> str:
+    """whisperX strips its segments' text, so a space is put back where the script has them."""
+    texts = [segment.text for segment in segments if segment.text]
+    edges = [before[-1] + after[0] for before, after in pairwise(texts)]
+    is_stripped = not any(text[0].isspace() for text in texts)
+    gaps = [" " if is_stripped and not UNSPACED.search(edge) else "" for edge in edges]
+    return "".join(gap + text for gap, text in zip(["", *gaps], texts, strict=False))
+
+
 def channel_label(channel: int | None) -> str:
     """What goes before a channel's text."""
     return "" if channel is None else f"[channel {channel}] "
+
+
+def segment_label(segment: Segment) -> str:
+    """What goes before a segment's text. A speaker belongs to one channel, and says more."""
+    name = speaker_name(segment)
+    return f"{name}: " if name else channel_label(segment.channel)
+
+
+def speaker_name(labelled: Segment | Turn) -> str:
+    """Empty if there is none. A saved transcript's names may hold anything."""
+    return one_line(labelled.speaker or "")
 
 
 def width(text: str) -> int:

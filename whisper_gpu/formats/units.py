@@ -5,7 +5,7 @@ The text always comes from the segments, so no word can be lost. Their words sup
 
 from dataclasses import dataclass
 
-from whisper_gpu.formats.text import milliseconds, one_line, width
+from whisper_gpu.formats.text import milliseconds, one_line, speaker_name, width
 from whisper_gpu.formats.timing import LetterClock, fitted_words
 from whisper_gpu.results import Segment, timed_words
 from whisper_gpu.text.scripts import UNSPACED, unbreakable_pieces
@@ -23,6 +23,7 @@ class Unit:
     start: int  # milliseconds
     end: int
     language: str | None
+    speaker: str = ""
     ends_segment: bool = False
 
 
@@ -49,11 +50,11 @@ def _segment_units(segment: Segment, language: str | None) -> list[Unit]:
     if not text:
         return []
     clock = LetterClock(fitted_words(segment))
-    units, stop = [], 0
+    units, stop, speaker = [], 0, speaker_name(segment)
     for piece, spaced in unbreakable_pieces(text):
         first, stop = stop, stop + len(piece) - piece.count(" ")
         start, end = map(milliseconds, clock.span(first, stop))
-        units.append(Unit(piece, width(piece), spaced, start, end, language))
+        units.append(Unit(piece, width(piece), spaced, start, end, language, speaker))
     return units
 
 

@@ -1,13 +1,16 @@
 """A transcript in the shapes of OpenAI's responses."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from itertools import count, product
+from string import ascii_uppercase
 from typing import Any
 
 from starlette.responses import Response
 
 from whisper_gpu import formats
 from whisper_gpu.languages import LANGUAGES
+from whisper_gpu.results import Segment
 from whisper_gpu.transcript import Transcript
 
 MEDIA_TYPES = {
@@ -16,6 +19,7 @@ MEDIA_TYPES = {
     "srt": "text/plain",
     "vtt": "text/vtt",
     "verbose_json": "application/json",
+    "diarized_json": "application/json",
 }
 _WARNINGS_IN_HEADER = 10  # proxies refuse headers of more than a few kilobytes
 
@@ -51,10 +55,37 @@ def details(transcript: Transcript, task: str, granularities: frozenset[str]) ->
     if "word" in granularities:
         body["words"] = [
             {"word": word.word.strip(), "start": word.start, "end": word.end}
+            | ({"speaker": word.speaker} if word.speaker else {})
             for segment in transcript.segments
             for word in segment.words or ()
         ]
     return body
+
+
+def letter_speakers(transcript: Transcript, known: Collection[str]) -> None:
+    """OpenAI calls those who are not known A, B and so on. After Z comes AA."""
+    spellings = (each for n in count(1) for each in product(ascii_uppercase, repeat=n))
+    letters = (name for name in map("".join, spellings) if name not in known)
+    unknown = [speaker for speaker in transcript.speakers or () if speaker not in known]
+    transcript.rename_speakers(dict(zip(unknown, letters, strict=False)))
+
+
+def diarized_segment(segment: Segment) -> dict[str, Any]:
+    """It has the same shape in a response and as an event."""
+    return {
+        "type": "transcript.text.segment",
+        "id": f"seg_{segment.id}",
+        "start": segment.start,
+        "end": segment.end,
+        "text": segment.text.strip(),
+        "speaker": segment.speaker,
+    }
+
+
+def diarized(transcript: Transcript, task: str) -> dict[str, Any]:
+    """What `diarized_json` has beyond `json`."""
+    segments = list(map(diarized_segment, transcript.segments))
+    return {"task": task, "duration": transcript.duration, "segments": segments}
 
 
 def files(transcript: Transcript, names: tuple[str, ...] = formats.FORMATS) -> dict[str, str]:

@@ -9,10 +9,12 @@ from whisper_gpu.arguments import SWITCH, TEXT, Kind, choice, declared, number
 from whisper_gpu.errors import OptionError
 from whisper_gpu.options import Options, VadOptions
 from whisper_gpu.server.bodies import MEDIA_TYPES
+from whisper_gpu.server.references import NAMES_FIELD, REFERENCE, REFERENCES_FIELD
 from whisper_gpu.server.refusals import Refusal
 from whisper_gpu.server.settings import Settings
 from whisper_gpu.suggestions import meant_name
 from whisper_gpu.text.pairs import split_pair
+from whisper_gpu.voices import NAME
 
 ALIAS = "whisper-1"  # always stands for the loaded model
 _PAIR = Kind("OLD => NEW", "old => new", convert=split_pair)
@@ -99,6 +101,14 @@ class Order:
     options: dict[str, Any]  # keyword arguments of `transcribe`
 
 
+def _known_speakers(fields: Fields) -> list[tuple[str, bytes]]:
+    names, samples = fields.every(NAMES_FIELD, NAME), fields.every(REFERENCES_FIELD, REFERENCE)
+    if len(names) != len(samples):
+        counts = f"{NAMES_FIELD} has {len(names)} and {REFERENCES_FIELD} has {len(samples)}"
+        raise invalid(NAMES_FIELD, f"{counts}: give a reference for each name")
+    return list(zip(names, samples, strict=True))
+
+
 def read_order(fields: Fields, task: str, settings: Settings, served: Collection[str]) -> Order:
     options = read_options(fields, "upload", settings, served) | {"task": task}
     format = fields.one("response_format", choice(*MEDIA_TYPES), "json")
@@ -111,8 +121,12 @@ def read_order(fields: Fields, task: str, settings: Settings, served: Collection
     fields.every("chunking_strategy[type]", choice("server_vad"))
     if vad := fields.options(VadOptions, "upload"):
         options["vad_parameters"] = vad
+    if known := _known_speakers(fields):
+        options["known_speakers"] = known
     fields.refuse_the_rest()
 
+    if format == "diarized_json" and not options.setdefault("diarize", True):
+        raise invalid("diarize", "diarized_json needs speaker labels: leave diarize out")
     is_subtitles = format in formats.SUBTITLE_FORMATS
     if granularities and format != "verbose_json":
         name = "timestamp_granularities"

@@ -16,6 +16,7 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from whisper_gpu.errors import AudioError, TooLongError
+from whisper_gpu.options import asking_for_speakers
 from whisper_gpu.results import Segment
 from whisper_gpu.server import bodies
 from whisper_gpu.server.fields import Fields, Order, read_order
@@ -52,9 +53,14 @@ class RecordingRoute:
                 await upload.read()
                 fields = Fields(request.query_params.multi_items() + upload.fields)
                 order = read_order(fields, self._task, settings, service.model_names)
-                await service.prepare(self._task)
+                await service.prepare(self._task, bool(asking_for_speakers(order.options)))
                 transcript = await self._transcribe(upload, order, receive, events)
             service.audio_seconds.labels("upload").inc(transcript.duration)
+            if order.format == "diarized_json":
+                known = dict(order.options.get("known_speakers", ()))
+                await asyncio.to_thread(bodies.letter_speakers, transcript, known)
+                if order.stream:
+                    await events.diarized(transcript.segments)
             if order.stream:
                 done = await asyncio.to_thread(_as_dict, transcript, order)
                 return await events.end({"type": "transcript.text.done", **done})
@@ -110,7 +116,7 @@ class RecordingRoute:
 
         future = self._service.model.submit(
             upload.path,
-            on_segment=post if order.stream else None,
+            on_segment=post if order.stream and order.format != "diarized_json" else None,
             on_progress=post_progress if order.stream and order.format == "verbose_json" else None,
             max_duration=self._service.settings.max_audio_seconds,
             **order.options,
@@ -135,6 +141,13 @@ class _Events:
         event = {"type": "transcript.text.delta", "delta": text, **extras}
         await self._write(f"data: {json.dumps(event)}\n\n", more=True)
 
+    async def diarized(self, segments: list[Segment]) -> None:
+        for segment in segments:
+            event = bodies.diarized_segment(segment)
+            text = segment.text if segment.id else segment.text.lstrip()
+            await self.delta(text, {"segment_id": event["id"]})
+            await self._write(f"data: {json.dumps(event)}\n\n", more=True)
+
     async def end(self, event: dict[str, Any]) -> None:
         with suppress(ClientDisconnect):
             await self._write(f"data: {json.dumps(event)}\n\ndata: [DONE]\n\n", more=False)
@@ -156,6 +169,8 @@ def _as_dict(transcript: Transcript, order: Order) -> dict[str, Any]:
     body = bodies.plain(transcript)
     if order.format == "verbose_json":
         body |= bodies.details(transcript, order.options["task"], order.granularities)
+    elif order.format == "diarized_json":
+        body |= bodies.diarized(transcript, order.options["task"])
     if order.with_files:
         body["files"] = bodies.files(transcript)
     return body
@@ -164,6 +179,8 @@ def _as_dict(transcript: Transcript, order: Order) -> dict[str, Any]:
 def _response(transcript: Transcript, order: Order) -> Response:
     if order.format.endswith("json"):
         content = json.dumps(_as_dict(transcript, order) | bodies.usage(transcript))
+    elif order.format == "text" and transcript.speakers:
+        content = bodies.files(transcript, ("txt",))["txt"]
     elif order.format == "text":
         content = bodies.plain(transcript)["text"] + "\n"
     else:

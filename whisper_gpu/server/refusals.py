@@ -10,6 +10,7 @@ from whisper_gpu.arguments import declared
 from whisper_gpu.errors import AudioError, OptionError
 from whisper_gpu.options import Options, VadOptions
 from whisper_gpu.server.bodies import json_response
+from whisper_gpu.server.references import REFERENCES_FIELD
 
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
 
@@ -19,7 +20,7 @@ _FIELDS = {
     name: option.server.removesuffix("[]")
     for name, option in (declared(Options) | declared(VadOptions)).items()
     if option.server and (option.server != name or "_" in name)
-}
+} | {"known_speakers": REFERENCES_FIELD}
 _OPTION = re.compile(rf"\b({'|'.join(_FIELDS)})\b")
 
 

@@ -10,6 +10,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from whisper_gpu.api import Model
+from whisper_gpu.options import Task
 from whisper_gpu.server.fields import ALIAS
 from whisper_gpu.server.refusals import Refusal
 from whisper_gpu.server.settings import Settings
@@ -43,7 +44,7 @@ class Service:
         self.model, self.settings = model, settings
         self.model_names = tuple(dict.fromkeys([model.name, ALIAS]))
         self.stopping = asyncio.Event()
-        self._is_ready_to_translate = False
+        self._prepared = {("transcribe", False)}
         self._preparing = asyncio.Lock()  # so that waiting requests do not each take a thread
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
@@ -64,13 +65,14 @@ class Service:
             reserved = Gauge("whisper_gpu_memory_bytes", "Reserved by torch", registry=registry)
             reserved.set_function(lambda: torch.cuda.memory_reserved(model.device))
 
-    async def prepare(self, task: str | None) -> None:
-        """The first translation may have to load a model, which must not stall other requests."""
-        if task == "translate":
+    async def prepare(self, task: str | None, diarize: bool = False) -> None:
+        """The first translation or labels may load a model, which must not stall other requests."""
+        checked: Task = "translate" if task == "translate" else "transcribe"
+        if (checked, diarize) not in self._prepared:
             async with self._preparing:
-                if not self._is_ready_to_translate:
-                    await asyncio.to_thread(self.model.prepare, "translate")
-                    self._is_ready_to_translate = True
+                if (checked, diarize) not in self._prepared:
+                    await asyncio.to_thread(self.model.prepare, checked, diarize=diarize)
+                    self._prepared.add((checked, diarize))
 
 
 class Meter:

@@ -12,10 +12,14 @@ from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 
+from whisper_gpu.server.references import REFERENCES_FIELD
 from whisper_gpu.server.refusals import Refusal
 from whisper_gpu.server.settings import Settings
 
 _MAX_FORM_BYTES = 2**16  # of everything but the audio
+# Samples of voices count as audio too, but they are held in memory. Four of 10 s, in stereo at
+# 48 kHz, take 10 MB as base64.
+_MAX_REFERENCE_BYTES = 16_000_000
 
 
 class _Audio(UploadFile):
@@ -36,11 +40,17 @@ class Upload(MultiPartParser):
     """
 
     def __init__(self, request: Request, settings: Settings) -> None:
-        super().__init__(request.headers, self._chunks(request), max_fields=math.inf)
+        super().__init__(
+            request.headers,
+            self._chunks(request),
+            max_fields=math.inf,
+            max_part_size=_MAX_REFERENCE_BYTES,
+        )
         self.fields: list[tuple[str, str]] = []
         self.path = ""  # each of the decoder's threads opens it
         self.name = "the audio"  # the client's name for it, which is only ever put in messages
         self._settings, self._n_audio_bytes, self._is_whole = settings, 0, False
+        self._n_reference_bytes = 0
         self._file: BinaryIO | None = None
 
     def __enter__(self) -> Self:
@@ -109,7 +119,12 @@ class Upload(MultiPartParser):
         part.file = _Audio(self._file)
 
     def on_part_data(self, data: bytes, start: int, end: int) -> None:
-        if self._current_part.file:
+        if is_reference := self._current_part.field_name.removesuffix("[]") == REFERENCES_FIELD:
+            self._n_reference_bytes += end - start
+            if self._n_reference_bytes > _MAX_REFERENCE_BYTES:
+                message = f"{REFERENCES_FIELD} take more than 16 MB: give 5 to 30 s of each person"
+                raise Refusal(413, "form_too_large", message, REFERENCES_FIELD)
+        if self._current_part.file or is_reference:
             self._n_audio_bytes += end - start
             self._check_size(self._n_audio_bytes)
         super().on_part_data(data, start, end)

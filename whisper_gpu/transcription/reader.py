@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import threading
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 from typing import Self
 
@@ -38,6 +38,8 @@ class BlockReader(AsyncIterator[np.ndarray]):
         self.duration: float | None = None  # seconds; an estimate until the last block is read
         self.warnings: list[str] = []
         self.notes: list[str] = []
+        # Also gets each block, and whether it is the last.
+        self.on_block: Callable[[np.ndarray, bool], Awaitable[None]] | None = None
         self._n_samples, self._max_duration = 0, options.max_duration
         self._cancelled = cancelled = threading.Event()
         track = options.audio_track
@@ -72,6 +74,12 @@ class BlockReader(AsyncIterator[np.ndarray]):
                 asyncio.get_running_loop().run_in_executor(None, self._close)
 
     async def __anext__(self) -> np.ndarray:
+        block = await self._next_block()
+        if self.on_block:
+            await self.on_block(block, len(block) < BLOCK)
+        return block
+
+    async def _next_block(self) -> np.ndarray:
         if self._finished:
             raise StopAsyncIteration
         block = await (self._next or self._start_reading())

@@ -3,6 +3,7 @@
 import asyncio
 import traceback
 from functools import partial
+from typing import TYPE_CHECKING
 
 from whisper_gpu.audio import AudioSource
 from whisper_gpu.engine import Engine
@@ -23,6 +24,9 @@ from .tasks import read_ahead, start_within, task_group, together
 from .window.attempts import DecodingPlan
 from .window.transcribe import ExcerptText, WindowContext, transcribe_excerpt
 
+if TYPE_CHECKING:
+    from whisper_gpu.speakers import Weights
+
 
 async def transcribe_recording(
     engine: Engine,
@@ -32,24 +36,61 @@ async def transcribe_recording(
     sample_rate: int | None = None,
     on_segment: OnSegment | None = None,
     on_progress: OnProgress | None = None,
+    speaker_weights: "Weights | None" = None,
 ) -> Transcript:
-    """The callbacks are called in order on the engine's thread, so they must not block."""
+    """The callbacks are called in order on the engine's thread, so they must not block.
+
+    `speaker_weights` come with `options.diarize`.
+    """
     languages.check_languages(engine, options)
+    readers = await _open_readers(audio, sample_rate, options)
+    if speaker_weights is None:
+        return await _transcribe_channels(engine, readers, options, on_segment, on_progress)
+
+    from whisper_gpu.speakers import Diarizer  # only labels need scipy
+
+    async with task_group() as group:
+        diarizer = Diarizer(engine, speaker_weights, options, len(readers), group)
+        for number, reader in enumerate(readers):
+            reader.on_block = partial(diarizer.hear, number)
+        transcript = await _transcribe_channels(engine, readers, options, None, on_progress)
+        transcript = await diarizer.label(transcript)
+    if on_segment:  # only now, since a label depends on the whole recording
+        for segment in transcript.segments:
+            on_segment(segment)
+    return transcript
+
+
+async def _open_readers(
+    audio: AudioSource, sample_rate: int | None, options: Options
+) -> list[BlockReader]:
+    """One for the mix, or one for each channel."""
     reader = BlockReader(audio, sample_rate, options)
     if not options.split_channels:
-        return await _transcribe(engine, reader, options, on_segment, on_progress)
+        return [reader]
+    with reader:
+        group = ChannelGroup(await reader.count_channels())
+    return [ChannelReader(audio, sample_rate, options, group, n) for n in range(group.size)]
+
+
+async def _transcribe_channels(
+    engine: Engine,
+    readers: list[BlockReader],
+    options: Options,
+    on_segment: OnSegment | None,
+    on_progress: OnProgress | None,
+) -> Transcript:
+    if not options.split_channels:
+        return await _transcribe(engine, readers[0], options, on_segment, on_progress)
 
     async def transcribe_channel(number: int) -> Transcript:
-        reader = ChannelReader(audio, sample_rate, options, group, number)
         add, advance = partial(merger.add, number), partial(merger.advance, number)
-        transcript = await _transcribe(engine, reader, options, add, advance)
+        transcript = await _transcribe(engine, readers[number], options, add, advance)
         merger.end(number)
         return transcript
 
-    with reader:
-        n_channels = await reader.count_channels()
-    group, merger = ChannelGroup(n_channels), ChannelMerger(n_channels, on_segment, on_progress)
-    return merger.finish(await together(map(transcribe_channel, range(n_channels))))
+    merger = ChannelMerger(len(readers), on_segment, on_progress)
+    return merger.finish(await together(map(transcribe_channel, range(len(readers)))))
 
 
 async def _transcribe(

@@ -33,7 +33,7 @@ from .language import LiveLanguage
 _WINDOW = N_SAMPLES // CHUNK  # chunks
 _FOR_RECORDINGS_ONLY = (
     "mode", "audio_track", "split_channels", "max_duration", "prefix", "clip_timestamps",
-    "vad_filter", "without_timestamps", "hallucination_silence_threshold",
+    "vad_filter", "without_timestamps", "hallucination_silence_threshold", "diarize",
 )  # fmt: skip
 
 

@@ -57,8 +57,8 @@ class ChannelReader(BlockReader):
         super().__init__(audio, sample_rate, options, channels)
         self._group, self._number = group, number
 
-    async def __anext__(self) -> np.ndarray:
-        block = await super().__anext__()
+    async def _next_block(self) -> np.ndarray:
+        block = await super()._next_block()
         for other in await self._group.exchange(self._number, block):
             block = await asyncio.to_thread(without_leak, block, other)
         return block
