@@ -68,19 +68,13 @@ def test_every_kind_of_source_gives_the_same_samples(speech, tmp_path, form):
         assert not file.closed
 
 
-@pytest.mark.parametrize(
-    "form", [("WAV", None), ("FLAC", None), ("OGG", "VORBIS"), ("OGG", "OPUS")]
-)
+@pytest.mark.parametrize("form", [("WAV", None), ("FLAC", None), ("OGG", "VORBIS")])
 def test_ranges_match_one_pass_whatever_the_threads(speech, monkeypatch, form):
     monkeypatch.setattr(ranges, "RANGE_SECONDS", 6)
-    long_speech = np.tile(speech, 2)
-    data = save(long_speech, *form)
+    data = save(np.tile(speech, 2), *form)
     audio, warnings = read(data)
     assert warnings == []
-    one_pass = soundfile.read(io.BytesIO(data))[0]
-    # Opus rounds differently for ever after a seek, so the codec's own error is the yardstick.
-    for measure in (np.std, np.ptp):
-        assert measure(audio - one_pass) <= measure(one_pass - long_speech) / 20
+    np.testing.assert_allclose(audio, soundfile.read(io.BytesIO(data))[0], atol=1e-4)
     monkeypatch.setattr(ranges, "_n_cores", lambda: 1)
     np.testing.assert_array_equal(load_audio(data), audio)
 

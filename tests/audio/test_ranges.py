@@ -40,6 +40,7 @@ COPIES = {
     "flv": ("m4a", "flv", None),
     "fragmented": ("m4a", "mp4", {"movflags": "empty_moov", "frag_duration": "500000"}),
     "vorbis": ("ogg vorbis", "webm", None),
+    "ogg opus": ("silk", "ogg", {"page_duration": "400000"}),  # with times in whole milliseconds
 }
 
 
@@ -58,7 +59,8 @@ def made(name):
 def compare(monkeypatch):
     """Checks ranges against one pass, and gives the warnings and the share that was split off."""
 
-    def compare(data, tolerance=1e-4):
+    def compare(data):
+        monkeypatch.setattr(ranges, "RANGE_SECONDS", 2)
         with monkeypatch.context() as patch:
             patch.setattr(bulk, "header_for", lambda track: None)
             one_pass, expected = read(data)
@@ -70,18 +72,17 @@ def compare(monkeypatch):
             return decoded
 
         with monkeypatch.context() as patch:
-            patch.setattr(ranges, "RANGE_SECONDS", 2)
             patch.setattr(splitter.Splitter, "_decode_in_bulk", decode)
             audio, warnings = read(data)
         assert warnings == expected
         assert len(audio) == len(one_pass)
-        assert np.abs(audio - one_pass).max() <= tolerance
+        assert np.abs(audio - one_pass).max() <= 1e-4
         return warnings, sum(split_off) / seconds(audio)
 
     return compare
 
 
-@pytest.mark.parametrize("name", [*FORMS, *COPIES])
+@pytest.mark.parametrize("name", [*FORMS, *COPIES, "ogg vorbis"])
 def test_ranges_give_the_samples_of_one_pass(compare, name):
     warnings, share = compare(made(name))
     assert warnings == []
@@ -89,7 +90,9 @@ def test_ranges_give_the_samples_of_one_pass(compare, name):
 
 
 @pytest.mark.parametrize("junk", [b"\xff", b"\0", None], ids=["ones", "zeros", "noise"])
-@pytest.mark.parametrize("name", ["mp3", "vbr mp3", "m4a", "aac", "mkv", "ts", "vorbis"])
+@pytest.mark.parametrize(
+    "name", ["mp3", "vbr mp3", "m4a", "aac", "mkv", "ts", "vorbis", "ogg opus"]
+)
 def test_damage_is_dealt_with_as_in_one_pass(compare, name, junk):
     size = len(made(name)) // 30
     junk = junk * size if junk else np.random.default_rng(0).bytes(size)
@@ -137,6 +140,11 @@ def test_a_demuxer_that_seeks_past_damage_does_not_disturb_earlier_packets(compa
 
     monkeypatch.setattr(packets.Packets, "_demux", stopping)
     assert "holes" in compare(made("flac"))[0][0]
+
+
+@pytest.mark.parametrize("name", ["vorbis", "celt"])
+def test_the_last_page_of_an_ogg_is_trimmed_however_full(compare, name):
+    assert compare(restamp(made(name), lambda time: time, "ogg", {"page_duration": "1750000"}))[1]
 
 
 def test_a_video_is_listed_from_its_own_table(compare, monkeypatch):

@@ -16,6 +16,7 @@ from whisper_gpu.audio.packets import PacketOrLoss, Packets
 # Packets in a batch: about 0.7 s. One batch is the run-up of a decoder, so it must cover MP3's bit
 # reservoir, and the time that Opus takes to forget its past.
 BATCH_SIZE = 32
+MOST_BATCH_BYTES = 1 << 22  # more than sound takes; such sizes are left to FFmpeg to judge
 _UNEVEN = 0.1  # seconds by which a step between stamps exceeds the usual; Vorbis's vary by less
 _Item = TypeVar("_Item")
 

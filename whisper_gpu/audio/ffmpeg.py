@@ -8,7 +8,7 @@ from typing import Any
 import av
 import numpy as np
 
-from whisper_gpu.audio import bare, bulk, endings, frames, mp4, ranges
+from whisper_gpu.audio import bare, bulk, endings, frames, mp4, ogg, ranges
 from whisper_gpu.audio.batches import Listing, demuxed, listed
 from whisper_gpu.audio.clock import Clock, Timed
 from whisper_gpu.audio.constants import SAMPLE_RATE
@@ -147,6 +147,8 @@ class Container:
                 return bare.list_aac(self._file)
             case "mov":
                 return mp4.list_mp4(self._file, self._track)
+            case "ogg":
+                return ogg.list_ogg(self._file, self._track)
         return None
 
     def _frames(self) -> Iterator[Timed]:

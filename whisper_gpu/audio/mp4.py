@@ -11,11 +11,10 @@ from typing import BinaryIO, NamedTuple
 import av
 import numpy as np
 
-from whisper_gpu.audio.batches import BATCH_SIZE, Listing, are_even
+from whisper_gpu.audio.batches import BATCH_SIZE, MOST_BATCH_BYTES, Listing, are_even
 from whisper_gpu.audio.encoded import EncodedFile
 
 _PATH = (b"moov", b"trak", b"mdia", b"minf", b"stbl")  # the boxes around a track's tables
-_MOST_BATCH_BYTES = 1 << 22  # more than sound takes; such sizes are left to FFmpeg to judge
 
 
 class _Table(NamedTuple):
@@ -56,7 +55,7 @@ def _listings(file: EncodedFile, table: _Table, tick: float) -> Iterator[Listing
             if len(sizes) <= BATCH_SIZE or offsets[-1] > file.size:
                 yield Listing(offsets[0], stamps[0] * tick, [])
                 return
-            is_regular = are_even(stamps, tick) and sum(sizes) <= _MOST_BATCH_BYTES
+            is_regular = are_even(stamps, tick) and sum(sizes) <= MOST_BATCH_BYTES
             data = _read(handle, offsets, sizes[:-1]) if is_regular else []
             yield Listing(offsets[0], stamps[0] * tick, data)
 

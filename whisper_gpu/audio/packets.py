@@ -16,6 +16,8 @@ PacketOrLoss: TypeAlias = "AudioPacket | None"
 _MAX_READ_ERRORS = 1000
 _SKIP_SECONDS = 1  # past the place where a demuxer stopped
 _EARLY_SECONDS = 0.1  # before a packet that is sought, so that rounding cannot miss it
+# MP4 allows only a seek by time, and MP3 needs one to know where its last frame is to be trimmed.
+_SOUGHT_BY_OFFSET = ("aac", "ogg")
 _PADDING_BYTES = 4096  # up to this many zeros after the last frame are padding, not damage
 _LONGEST_STILL = 10.0  # seconds that one video frame counts for, since its stamp may be wild too
 
@@ -62,7 +64,7 @@ class Packets:
         """
         container, track, video = self._container, self._track, self._video
         with contextlib.suppress(av.FFmpegError):
-            if container.format.name == "aac":  # its times are in no index that can be trusted
+            if container.format.name in _SOUGHT_BY_OFFSET:
                 container.seek(offset, unsupported_byte_offset=True)
             elif self._time is not None and track.time_base and seconds > _EARLY_SECONDS:
                 step = round((seconds - _EARLY_SECONDS) / track.time_base)

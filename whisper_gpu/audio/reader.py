@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
-from whisper_gpu.audio import sndfile
+from whisper_gpu.audio import ranges, sndfile
 from whisper_gpu.audio.constants import SAMPLE_RATE
 from whisper_gpu.audio.mixer import Mixer
 from whisper_gpu.audio.parts import Part
@@ -21,6 +21,7 @@ class Reader:
     def __init__(self, part: Part, mixer: Mixer, track: int | None, resources: ExitStack) -> None:
         self._part, self._mixer, self._track, self._resources = part, mixer, track, resources
         self._container: Container | None = None
+        self._is_ogg = part.file.read(0, 4) == b"OggS"
         self.duration: float | None  # seconds; an estimate
         self.declared: float | None  # seconds, where the file records them
         seekable = sndfile.probe(part.file, mixer)
@@ -39,7 +40,11 @@ class Reader:
             self.n_channels = container.n_channels
 
     def blocks(self) -> Blocks:
-        if self._seekable:
+        if self._seekable and self._is_ogg and (self.duration or 0) > ranges.RANGE_SECONDS:
+            # libsndfile seeks by the pages' times, which are often rounded, and its Opus decoder
+            # never falls back into step with one that has read from the start.
+            blocks = self._read_with_ffmpeg(self._seekable, 0)
+        elif self._seekable:
             blocks = self._read_seekable(self._seekable)
         else:
             assert self._container
@@ -65,22 +70,23 @@ class Reader:
                 n_done += len(block)
                 yield block
         except sndfile.DamageError:
-            place = self._mixer.position + n_done / SAMPLE_RATE
-            # FFmpeg gets past damage, but cannot seek exactly: drop what was already given.
-            container = self._open_container()
-            container.clock.expect_damage()
-            n_samples = 0
-            for block in container.blocks():
-                yield block[max(n_done - n_samples, 0) :]
-                n_samples += len(block)
-            # libsndfile also refuses Ogg pages whose times are a little off. FFmpeg drops any that
-            # fail their checksum, so if it found all the sound, there was no damage.
-            is_whole = (
-                self._part.file.read(0, 4) == b"OggS"
-                and n_samples / SAMPLE_RATE > seekable.n_frames / seekable.rate - _OGG_PACKET
-            )
-            if not (is_whole or self._mixer.warnings or self._part.n_missing):
-                self._mixer.warn(f"the file is damaged: some sound after {place:.1f} s may be lost")
+            yield from self._read_with_ffmpeg(seekable, n_done)
+
+    def _read_with_ffmpeg(self, seekable: sndfile.Seekable, n_done: int) -> Blocks:
+        """FFmpeg gets past damage, but cannot seek exactly: `n_done` samples are dropped."""
+        place = self._mixer.position + n_done / SAMPLE_RATE
+        container = self._open_container()
+        container.clock.expect_damage()
+        n_samples = 0
+        for block in container.blocks():
+            yield block[max(n_done - n_samples, 0) :]
+            n_samples += len(block)
+        # FFmpeg drops any Ogg page that fails its checksum, so if it found all the sound, there was
+        # no damage. libsndfile also refuses pages whose times are a little off.
+        seconds = seekable.n_frames / seekable.rate
+        is_whole = self._is_ogg and n_samples / SAMPLE_RATE > seconds - _OGG_PACKET
+        if not (is_whole or self._mixer.warnings or self._part.n_missing):
+            self._mixer.warn(f"the file is damaged: some sound after {place:.1f} s may be lost")
 
     def _check_length(self, seconds: float) -> None:
         size, n_missing = self._part.file.size, self._part.n_missing

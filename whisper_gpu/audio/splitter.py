@@ -12,7 +12,7 @@ from typing import NamedTuple
 import av
 
 from whisper_gpu.audio import bulk, frames, ranges
-from whisper_gpu.audio.batches import Batch, with_next
+from whisper_gpu.audio.batches import BATCH_SIZE, Batch, with_next
 from whisper_gpu.audio.frames import Decoded
 from whisper_gpu.audio.mixer import PIECE_VALUES, Mixer
 from whisper_gpu.audio.packets import PacketOrLoss, Packets
@@ -97,7 +97,7 @@ class Splitter:
         n_channels, expected = max(self._layout.nb_channels, 1), range.stop - range.start
         format, size = frames.float_format(n_channels), PIECE_VALUES // n_channels
         blocks, seconds = [], 0.0
-        for frame in bulk.decode(self._header, run_up.data, packets, format, size):
+        for frame in bulk.decode(self._header, run_up.data[-BATCH_SIZE:], packets, format, size):
             # Matroska does not name the channels of raw samples, and FFmpeg then guesses.
             rate, layout = frame.sample_rate, self._layout if self._is_raw else frame.layout
             seconds += frame.samples / rate
@@ -111,6 +111,6 @@ class Splitter:
 
     def _run_up(self, batch: Batch) -> None:
         self._decoder.flush_buffers()
-        for data in batch.data:
+        for data in batch.data[-BATCH_SIZE:]:
             with contextlib.suppress(av.FFmpegError):  # for lack of the packets before these
                 self._decoder.decode(av.Packet(data))
