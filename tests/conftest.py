@@ -2,6 +2,7 @@
 
 import csv
 import functools
+import importlib
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -109,6 +110,14 @@ def lean_interpreter(monkeypatch):
         return launch(*arguments, **constants)
 
     monkeypatch.setattr(interpreter.GridExecutor, "__call__", launch_patching_once)
+
+
+@pytest.fixture
+def without_numba(monkeypatch):
+    """Compiling openai-whisper's time warping takes far longer than running it as Python."""
+    for name in ("dtw_cpu", "backtrace"):
+        function = getattr(importlib.import_module("whisper.timing"), name)
+        monkeypatch.setattr(f"whisper.timing.{name}", function.py_func)
 
 
 @pytest.fixture(scope="session")

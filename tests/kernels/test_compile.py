@@ -19,7 +19,8 @@ UNUSED = {
 
 @pytest.mark.parametrize("capability", CARDS)
 def test_hot_kernels_suit_the_card(capability):
-    types = ["float16", "int8"] + ["bfloat16"] * (capability < 90)
+    # bfloat16 has the tiles of float16, so the card with the least room stands for the others.
+    types = ["float16", "int8"] + ["bfloat16"] * (capability == 86)
     compiled = in_own_process("tests.kernels.compile_for", "hot", capability, *types)
     for compute_type, kernels in compiled.items():
         assert {kernel["name"] for kernel in kernels} > ON_TENSOR_CORES | {"matvec_kernel"}

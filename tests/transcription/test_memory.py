@@ -8,15 +8,23 @@ import pytest
 from tests.audio.made import save
 from tests.transcription.material import clip, join, silence
 from tests.transcription.scripted import ScriptedEngine
-from whisper_gpu.audio.vad import CHUNK
+from whisper_gpu.audio.vad import CHUNK, Silero
 from whisper_gpu.options import Options
 from whisper_gpu.transcription.reader import BLOCK
 from whisper_gpu.transcription.speech.detector import VoiceDetector
 from whisper_gpu.transcription.speech.packer import Packer
 
 
+@pytest.fixture
+def any_sound_is_speech(monkeypatch):
+    """The detector's network would take most of the time, and its memory is torch's."""
+    monkeypatch.setattr(Silero, "features", lambda self, chunks: chunks.any(dim=1).float())
+    monkeypatch.setattr(Silero, "probabilities", lambda self, features, *_: features)
+
+
+@pytest.mark.usefixtures("any_sound_is_speech", "two_audio_threads")
 @pytest.mark.parametrize("mode", ["parallel", "sequential"])
-def test_a_long_recording_is_never_in_memory_whole(tiny_checkpoint, mode, two_audio_threads):
+def test_a_long_recording_is_never_in_memory_whole(tiny_checkpoint, mode):
     engine = ScriptedEngine(tiny_checkpoint, lambda window, search: window.says_throughout(" Line"))
     options = {"mode": mode, "language": "en", "vad_filter": True}
     engine.transcribe(clip(2), **options)  # loads the voice detector
@@ -32,7 +40,7 @@ def test_a_long_recording_is_never_in_memory_whole(tiny_checkpoint, mode, two_au
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="other heaps are left alone")
-def test_holes_in_the_heap_go_back_to_the_system(tiny_checkpoint):
+def test_holes_in_the_heap_go_back_to_the_system(tiny_checkpoint, any_sound_is_speech):
     engine, resident = ScriptedEngine(tiny_checkpoint), psutil.Process().memory_info
     engine.transcribe(silence(0.1), language="en")
     buffers = [b"x" * size for size in [100_000, 1000] * 2000]  # too small to be mapped alone

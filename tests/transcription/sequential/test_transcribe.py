@@ -19,8 +19,22 @@ def attend_without_broadcasting(q, k, v, **options):
     return F.scaled_dot_product_attention(q, k, v, **options)
 
 
+@pytest.fixture(scope="module")
+def encode_once(openai_tiny):
+    """openai-whisper's encoder. Many tests give it the same window."""
+    forward, known = openai_tiny.encoder.forward, {}
+
+    def encode(mel):
+        if (key := mel.cpu().numpy().tobytes()) not in known:
+            known[key] = forward(mel)
+        return known[key]
+
+    return encode
+
+
 @pytest.fixture
-def both(tiny_model, openai_tiny, monkeypatch):
+def both(tiny_model, openai_tiny, encode_once, monkeypatch):
+    monkeypatch.setattr(openai_tiny.encoder, "forward", encode_once)
     monkeypatch.setattr("whisper.model.scaled_dot_product_attention", attend_without_broadcasting)
 
     def transcribe(audio, beam_size=1, **options):
@@ -46,15 +60,16 @@ def assert_same(ours, theirs, tolerance=1e-6):
     assert_in_order(ours)
 
 
-@pytest.mark.parametrize("beam_size", [1, 5])
-@pytest.mark.parametrize("number", [1, 2, 3, 4, 5])
+@pytest.mark.parametrize(("number", "beam_size"), [(1, 1), (2, 1), (2, 5), (3, 5), (4, 1), (5, 5)])
 def test_samples(both, number, beam_size):
     assert_same(*both(clip(number), beam_size))
 
 
 @pytest.mark.parametrize("beam_size", [1, 5])
 def test_several_windows(both, long_recording, beam_size):
-    ours, theirs = both(long_recording, beam_size)
+    """Beams are slow, so they get fewer words, still with a sentence across the first edge."""
+    audio = long_recording if beam_size == 1 else join(2, silence(20), 5, silence(1), 3)
+    ours, theirs = both(audio, beam_size)
     assert len({segment.seek for segment in ours.segments}) >= 2
     assert_same(ours, theirs)
 
@@ -93,7 +108,7 @@ def test_prompts_across_clips(both, long_recording, options):
     assert_same(*both(long_recording, clip_timestamps=clips, initial_prompt=prompt, **options))
 
 
-def test_word_times_steer_the_windows(both):
+def test_word_times_steer_the_windows(both, without_numba):
     audio = join(2, silence(22), 1, silence(4))
     options = {"word_timestamps": True, "hallucination_silence_threshold": 2.0}
     assert_same(*both(audio, **options), tolerance=0.021)

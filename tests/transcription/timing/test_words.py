@@ -119,7 +119,7 @@ def test_a_word_does_not_keep_a_hesitation_but_a_number_may_be_long():
     assert [word.start for word in words] == pytest.approx([1.3, 2])
 
 
-def test_words_match_openai_whispers(tiny_model, openai_tiny, samples):
+def test_words_match_openai_whispers(tiny_model, openai_tiny, samples, without_numba):
     audio = np.concatenate([load_audio(sample.path) for sample in samples])
     options = {"language": "en", "temperature": 0, "word_timestamps": True, "beam_size": None}
     theirs = openai_tiny.transcribe(audio, fp16=False, **options)
