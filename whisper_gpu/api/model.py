@@ -66,6 +66,7 @@ class Model:
         self.device = device
         self.compute_type = compute_type
         self.is_multilingual = checkpoint.tokenizer.is_multilingual
+        self.languages = checkpoint.tokenizer.languages  # the codes of those that it knows
         self._keepers = {"transcribe": keeper(lambda: checkpoint)}  # for each task that it can do
         if checkpoint.can_translate:
             self._keepers["translate"] = self._keepers["transcribe"]

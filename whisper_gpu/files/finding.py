@@ -15,7 +15,7 @@ from whisper_gpu.formats import EVERY_FORMAT
 
 STDIN = "-"
 
-_ENDINGS = frozenset({
+RECORDING_ENDINGS = frozenset({
     "3g2", "3ga", "3gp", "3gpp", "aac", "ac3", "adts", "aif", "aifc", "aiff", "alac", "amr", "ape",
     "asf", "au", "avi", "awb", "bwf", "caf", "divx", "dsf", "dss", "dts", "dv", "eac3", "f4a",
     "f4v", "flac", "flv", "gsm", "m2t", "m2ts", "m4a", "m4b", "m4r", "m4v", "mka", "mkv", "mov",
@@ -70,7 +70,7 @@ def find_inputs(words: Iterable[str], holds_audio: Callable[[str], bool]) -> Inp
 
 def is_recording(path: str) -> bool:
     """Whether a path within a searched folder is named as audio or video, and is not hidden."""
-    return _ending(path) in _ENDINGS and not any(map(_is_hidden, PurePath(path).parts))
+    return _ending(path) in RECORDING_ENDINGS and not any(map(_is_hidden, PurePath(path).parts))
 
 
 def read_list(data: bytes, name: str) -> list[str]:
@@ -120,9 +120,9 @@ def _search(root: str, found: Inputs, holds_audio: Callable[[str], bool]) -> Non
     n_failures, n_recordings, others = len(found.failures), 0, []
     for subfolder, entry in _walk(root, found):
         ending = _ending(entry.name)
-        if ending in _ENDINGS and (cause := _why_not_a_file(entry.path)):
+        if ending in RECORDING_ENDINGS and (cause := _why_not_a_file(entry.path)):
             found.failures.append((entry.path, cause))
-        elif ending in _ENDINGS or (
+        elif ending in RECORDING_ENDINGS or (
             _is_unknown(ending) and os.path.isfile(entry) and holds_audio(entry.path)
         ):
             n_recordings += 1

@@ -16,6 +16,7 @@ from whisper_gpu.languages import LANGUAGES
 from whisper_gpu.server.access import Guard
 from whisper_gpu.server.captions import caption
 from whisper_gpu.server.fields import check_model
+from whisper_gpu.server.page_routes import page_routes
 from whisper_gpu.server.recordings import RecordingRoute
 from whisper_gpu.server.refusals import Refusal
 from whisper_gpu.server.service import Meter, Service
@@ -43,7 +44,7 @@ def create_app(service: Service) -> ASGIApp:
         for path, task in _TASKS.items()
     ]
     api = FastAPI(
-        routes=[*uploads, *page],
+        routes=[*uploads, *page, *page_routes(service)],
         openapi_url=None,  # its pages load their scripts from another site
         exception_handlers={Refusal: _refuse, HTTPException: _refuse},
     )
@@ -69,7 +70,7 @@ def _add_routes(api: FastAPI, service: Service) -> None:
             "object": "model",
             "created": started,
             "owned_by": "whisper-gpu",
-            "languages": LANGUAGES if model.is_multilingual else {"en": LANGUAGES["en"]},
+            "languages": {code: LANGUAGES[code] for code in model.languages},
             "can_translate": model.can_translate,
             "max_upload_mb": settings.max_upload_mb,
             "max_audio_seconds": settings.max_audio_seconds,
