@@ -17,6 +17,10 @@ class TooLongError(AudioError):
     """A recording is longer than `max_duration`."""
 
 
+class NoSpeechError(AudioError):
+    """A recording has no speech to detect a language from."""
+
+
 class ModelError(WhisperError):
     """A model is unknown, cannot be fetched, is damaged, or produced non-finite numbers."""
 

@@ -217,7 +217,11 @@ class Options:
         (), CLIPS, "only these parts: start,end,start... in seconds"
     )
     vad_filter: bool = _speech(
-        True, SWITCH, "skip what is not speech (default: True in parallel mode)"
+        True,
+        SWITCH,
+        "skip what is not speech (default: True in parallel mode)",
+        server="vad_filter",
+        routes=("upload",),
     )
     vad_parameters: VadOptions = _python_only(VadOptions(), _VAD, "each has a flag of its own")
 

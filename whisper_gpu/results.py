@@ -82,6 +82,8 @@ class Segment(_Record):
     # Words timed only to lay out subtitles. The choice of formats must not change a transcript,
     # so they take no part in equality, the dict view or the JSON.
     _cue_words: list[Word] | None = field(default=None, compare=False, repr=False)
+    # Each text token's bytes and probability, once the words have been timed.
+    _scored_tokens: Sequence[tuple[bytes, float]] = field(default=(), compare=False, repr=False)
 
     _KEYS = (
         "id", "seek", "start", "end", "text", "tokens",
@@ -135,6 +137,7 @@ def joined_segments(parts: Sequence[Segment]) -> Segment:
         tokens=[token for part in parts for token in part.tokens],
         words=None if parts[0].words is None else words,
         _cue_words=None if parts[0]._cue_words is None else words,
+        _scored_tokens=[scored for part in parts for scored in part._scored_tokens],
     )
 
 

@@ -4,15 +4,20 @@ import argparse
 import os
 from dataclasses import fields
 from importlib.util import find_spec
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from whisper_gpu.errors import WhisperError
+from whisper_gpu.model.checkpoints.hub import source_of
 from whisper_gpu.server.address import bind
 from whisper_gpu.server.settings import KEY_VARIABLE, Settings
 from whisper_gpu_cli import model_flags
 from whisper_gpu_cli.console import Console
 from whisper_gpu_cli.parsing import Parser, Section, number, whole
 
+if TYPE_CHECKING:
+    from whisper_gpu.api import Model
+
+_DEVICE_FAILED = 1  # an exit status
 _EXTRA = ("fastapi", "prometheus_client", "python_multipart", "uvicorn", "websockets")
 
 
@@ -26,6 +31,17 @@ def build_parser() -> Parser:
     def add(flags: Section, name: str, read: Any, metavar: str, about: str) -> None:
         flags.add(f"--{name}", read, metavar, f"{about} (default: {getattr(Settings, name)})")
 
+    models = Section(parser, "more models")
+    models.add(
+        "--models",
+        lambda text: [name.strip() for name in text.split(",") if name.strip()],
+        "LIST",
+        "others that a request may name, as in base,large-v3; each loads when it is first named",
+        action="extend",
+    )
+    about = "give back the memory of a model that has been idle this long (default: never)"
+    models.add("--unload_after", number, "SECONDS", about)
+
     access = Section(parser, "access")
     add(access, "host", str, "HOST", "the address to listen on; 0.0.0.0 is all of them")
     add(access, "port", whole, "PORT", "0 takes a free one")
@@ -38,6 +54,7 @@ def build_parser() -> Parser:
         "other sites whose pages may call the server, as in https://app.example.com",
         action="extend",
     )
+    access.switch("--access_log", "write a line of JSON to stderr for each request")
 
     limits = Section(parser, "limits")
     add(limits, "max_upload_mb", number, "MB", "the largest file")
@@ -57,11 +74,22 @@ def run(arguments: argparse.Namespace, console: Console) -> int:
     settings = Settings(**{f.name: given[f.name] for f in fields(Settings) if f.name in given})
     if not all(map(find_spec, _EXTRA)):
         raise WhisperError("serve needs more packages: pip install 'whisper-gpu[server]'")
-    with bind(settings) as socket, model_flags.load(arguments, console) as model:
-        from whisper_gpu.server.running import Server
+    for name in settings.models:
+        source_of(name)  # a misspelling should not wait for the first request that needs it
 
+    def load(name: str | None) -> "Model":
+        model = model_flags.load(argparse.Namespace(**vars(arguments) | {"model": name}), console)
         # Without a stated size, a full batch could take the whole of a card that others share.
         if model.device.type == "cuda" and (arguments.batch_size or arguments.max_memory):
             model.warm_up()
-        Server(model, settings).run([socket])
+        return model
+
+    with bind(settings) as socket, load(arguments.model) as model:
+        from whisper_gpu.server.running import Server
+
+        server = Server(model, settings, load)
+        server.run([socket])
+        if failure := server.service.health.failure:
+            console.error(failure)
+            os._exit(_DEVICE_FAILED)  # closing the model would wait for a device that may hang
     return 0

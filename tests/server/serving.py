@@ -13,6 +13,7 @@ from typing import NamedTuple
 import openai
 from websockets.sync.client import connect
 
+from whisper_gpu import load_model
 from whisper_gpu.results import Segment, Word
 from whisper_gpu.server.address import bind, url_of
 from whisper_gpu.server.running import Server
@@ -102,11 +103,11 @@ class Client:
 class Running(Client):
     """A server in a thread of the tests' process."""
 
-    def __init__(self, model, **given):
+    def __init__(self, model, load=load_model, **given):
         settings = Settings(**{"port": 0, "beam_size": 1} | given)
         socket = bind(settings)
         super().__init__(url_of(socket), settings.api_key)
-        self.server = Server(model, settings)
+        self.server = Server(model, settings, load)
         self._thread = threading.Thread(target=self.server.run, args=[[socket]], daemon=True)
         self._thread.start()
         wait_until(lambda: self.server.started)

@@ -28,6 +28,10 @@ def test_the_key_guards_the_api_and_the_metrics(serve, held, clip):
     for method, path in [
         ("POST", TRANSCRIPTIONS),
         ("POST", "/v1/audio/translations"),
+        ("POST", "/openai/deployments/whisper/audio/transcriptions"),
+        ("POST", "/asr"),
+        ("POST", "/detect-language"),
+        ("GET", "/openapi.json"),
         ("GET", "/v1/models"),
         ("GET", "/v1/models/whisper-1"),
         ("GET", "/metrics"),
@@ -38,6 +42,8 @@ def test_the_key_guards_the_api_and_the_metrics(serve, held, clip):
             assert (reply.status, reply.error.code) == (401, "invalid_api_key")
     with pytest.raises(openai.AuthenticationError, match="wrong"):
         server.openai("wrong").audio.transcriptions.create(file=clip, model="whisper-1")
+    for headers in ({"api-key": KEY[:-1]}, {"Authorization": "Basic YTpi"}):
+        assert server.request("GET", "/v1/models", headers=headers).status == 401
     assert not held.has_calls()
     assert server.openai().models.list().data
     assert server.metric(f'whisper_requests_total{{path="{TRANSCRIPTIONS}",status="401"}}') == 6
@@ -64,6 +70,7 @@ def test_a_foreign_page_cannot_post_a_form_or_open_a_websocket(serve, held, orig
     reply = server.post(form(file_part()), {"Origin": origin})
     assert (reply.status, reply.error.code) == (403, "origin_not_allowed")
     assert "Access-Control-Allow-Origin" not in reply.headers
+    assert server.request("POST", "/asr", headers={"Origin": origin}).status == 403
     assert not held.has_calls()
     assert handshake_status(server, origin=origin) == 403
 
@@ -95,6 +102,8 @@ def test_without_a_key_only_known_host_names_are_answered(serve, held):
 
     for host in ("localhost:1", "LOCALHOST", "127.0.0.1:1", "[::1]:1", "app.example.com"):
         assert status(host) == 200
+    assert status("host.docker.internal:1") == status("host.containers.internal") == 200
+    assert status("host.docker.internal.example") == 403
     for host in ("rebound.example:1", "localhost.example", "127.0.0.1.example"):
         assert status(host) == status(host, Origin=f"http://{host}") == 403
 

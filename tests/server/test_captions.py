@@ -50,7 +50,7 @@ def test_speech_becomes_provisional_and_then_final_text(server, clip):
     [
         ("sample_rate=fast", [], "from 8000"),
         ("langage=en", [], "did you mean language"),
-        ("model=base", [], "not loaded"),
+        ("model=base", [], "not served"),
         ("", ["UklGRg=="], "binary 16-bit PCM"),
     ],
 )

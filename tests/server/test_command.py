@@ -5,8 +5,7 @@ import os
 import signal
 import subprocess
 import sys
-from contextlib import nullcontext
-from unittest.mock import Mock
+from unittest.mock import MagicMock, Mock
 
 import pytest
 import soundfile
@@ -14,6 +13,7 @@ import torch
 
 from tests.server.serving import PATIENCE, Client, file_part, form, reply_on, wait_until
 from tests.server.test_captions import messages
+from whisper_gpu import DeviceError
 from whisper_gpu.server.settings import KEY_VARIABLE
 from whisper_gpu_cli import serve as command
 from whisper_gpu_cli.main import main
@@ -71,6 +71,8 @@ def test_a_second_signal_drops_the_work(serve, held, spool):
         (["--host", "0.0.0.0", "--api_key", ""], "the API key is empty"),
         (["--allow-origins", "http://a.example,b.example"], "'b.example'"),
         (["--max_queue", "0"], "max_queue"),
+        (["--unload_after", "0"], "unload_after"),
+        (["--models", "base, meduim"], "did you mean 'medium'"),
     ],
 )
 def test_bad_flags_are_refused_before_a_model_loads(flags, cause, capsys, monkeypatch):
@@ -90,11 +92,22 @@ def test_bad_flags_are_refused_before_a_model_loads(flags, cause, capsys, monkey
     ],
 )
 def test_only_a_gpu_server_of_a_stated_size_warms_up(device, flags, n_warm_ups, monkeypatch):
-    model = Mock(device=torch.device(device))
-    monkeypatch.setattr(command.model_flags, "load", lambda *_: nullcontext(model))
-    monkeypatch.setattr("whisper_gpu.server.running.Server", Mock())
+    model = MagicMock(device=torch.device(device))
+    monkeypatch.setattr(command.model_flags, "load", lambda *_: model)
+    server = Mock(**{"service.health.failure": None})
+    monkeypatch.setattr("whisper_gpu.server.running.Server", lambda *_: server)
     assert main(["serve", "--port=0", *flags]) == 0
     assert model.warm_up.call_count == n_warm_ups
+
+
+def test_the_process_exits_with_1_when_its_device_has_failed(capsys, monkeypatch):
+    monkeypatch.setattr(command.model_flags, "load", lambda *_: MagicMock())
+    server = Mock(**{"service.health.failure": DeviceError("the GPU has failed")})
+    monkeypatch.setattr("whisper_gpu.server.running.Server", lambda *_: server)
+    monkeypatch.setattr(os, "_exit", sys.exit)
+    with pytest.raises(SystemExit, match="1"):
+        main(["serve", "--port=0"])
+    assert "error: the GPU has failed" in capsys.readouterr().err
 
 
 def test_a_missing_extra_gives_the_pip_command(capsys, monkeypatch):

@@ -34,7 +34,7 @@ def test_json(transcribe, expected):
     answer = transcribe()
     assert "young man" in answer.text
     assert answer.text == expected.text.strip()
-    assert answer.usage.seconds == expected.duration
+    assert answer.usage.seconds == 3 != expected.duration
     assert not answer.model_extra
 
 
@@ -137,6 +137,12 @@ def test_translation_formats(serve, held, clip, format):
         ({"languages": ["de", "en"]}, {"allowed_languages": ["de", "en"], "language": None}),
         ({"extra_body": {"audio_track": 0}}, {"audio_track": 0}),
         ({"keywords": ["Triton", "Elinor"]}, {"hotwords": ["Triton", "Elinor"]}),
+        ({"keywords": ["A"], "extra_body": {"hotwords": "b.txt"}}, {"hotwords": ["A", "b.txt"]}),
+        ({"extra_body": {"vad_filter": False}}, {"vad_filter": False}),
+        (
+            {"extra_body": {"chunking_strategy": '{"type": "server_vad", "threshold": 0.25}'}},
+            {"vad_parameters": {"threshold": 0.25}},
+        ),
         ({"chunking_strategy": "auto", "language": ""}, {"vad_parameters": None, "language": "fr"}),
         (
             {"chunking_strategy": {"type": "server_vad", "silence_duration_ms": 500}},
@@ -218,10 +224,14 @@ def test_a_request_cannot_name_a_model_to_load(serve, held, clip, tmp_path):
         ({"timestamp_granularities": ["word"]}, "timestamp_granularities", "verbose_json"),
         ({"timestamp_granularities": ["letter"]}, "timestamp_granularities", "word or segment"),
         ({"stream": True, "response_format": "srt"}, "stream", "cannot be streamed"),
-        ({"include": ["logprobs"]}, "include", "cannot be 'logprobs'"),
+        ({"include": ["scores"]}, "include", "cannot be 'scores'"),
+        (
+            {"include": ["logprobs"], "response_format": "diarized_json"},
+            "include",
+            "speaker labels",
+        ),
+        ({"extra_body": {"chunking_strategy": "[" * 9999}}, "chunking_strategy", "auto, or JSON"),
         ({"known_speaker_names": ["a"]}, "known_speaker_names", "a reference for each"),
-        ({"extra_body": {"colour": "a"}}, "colour", "leave it out"),
-        ({"extra_body": {"promt": "a"}}, "promt", "did you mean prompt"),
         ({"language": "de", "languages": ["en"]}, "languages", "not in languages"),
         ({"keywords": [",".join(map(str, range(5001)))]}, "keywords", "keywords has 5001 terms"),
         (

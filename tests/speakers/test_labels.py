@@ -146,7 +146,7 @@ def test_the_server_answers_diarized_json(transcribe):
     answer = transcribe(chunking_strategy="auto")
     assert order(answer.segments) == ["A", "B", "A"]
     assert " ".join(segment.text for segment in answer.segments) == answer.text
-    assert answer.duration == answer.usage.seconds > 12
+    assert answer.usage.seconds >= answer.duration > 12
 
 
 def test_the_server_streams_known_speakers(transcribe, voices, wav):

@@ -46,6 +46,16 @@ class EngineKeeper:
         finally:
             self._end(precision)
 
+    def unload(self) -> None:
+        """Close the engine once its calls have ended. The next call loads another."""
+        with self._lock:
+            self.latest = None
+        self._close_unwanted()
+
+    @property
+    def engines(self) -> list[Engine]:
+        return list(self._engines.values())  # without the lock, which a download may hold
+
     def close(self) -> None:
         with self._lock:
             self._is_closed = True

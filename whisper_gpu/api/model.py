@@ -5,6 +5,7 @@ import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import CancelledError, Future
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -19,6 +20,7 @@ from whisper_gpu.api.live import LiveStream
 from whisper_gpu.api.streams import Outcome, SegmentStream, Stream, outcomes
 from whisper_gpu.audio import SAMPLE_RATE, AudioSource, captured
 from whisper_gpu.engine import Engine
+from whisper_gpu.engine.engine import device_failure, fault_of
 from whisper_gpu.engine.warm_up import run_full_batch
 from whisper_gpu.errors import Cancelled, ModelError, OptionError
 from whisper_gpu.formats.terminal import ProgressBar, segment_line
@@ -241,11 +243,20 @@ class Model:
         **options: Any,
     ) -> dict[str, float]:
         """The probability of each language code, the likeliest first."""
-        checked = Options.parse(**options)
-        work = partial(
-            detect_language, audio=captured(audio), options=checked, sample_rate=sample_rate
-        )
-        return dict(sorted(self._wait_for(work, "detection").items(), key=lambda item: -item[1]))
+        detection = self.submit_detection(audio, sample_rate=sample_rate, **options)
+        return _wait_for(detection, "detection")
+
+    def submit_detection(
+        self, audio: AudioSource, *, sample_rate: int | None = None, **options: Any
+    ) -> Future[dict[str, float]]:
+        """Start `detect_language`, and return at once. Cancelling the future stops it."""
+        checked, audio = Options.parse(**options), captured(audio)
+
+        async def work(engine: Engine) -> dict[str, float]:
+            probabilities = await detect_language(engine, audio, checked, sample_rate=sample_rate)
+            return dict(sorted(probabilities.items(), key=lambda item: -item[1]))
+
+        return self._submit_as_last(work)
 
     def prepare(self, task: Task = "transcribe", *, diarize: bool = False) -> None:
         """Load now whatever the first call with these options would wait for."""
@@ -255,7 +266,21 @@ class Model:
 
     def warm_up(self) -> None:
         """Run a full batch, so that a GPU's memory is taken now and not bit by bit under load."""
-        self._wait_for(run_full_batch, "its warm-up")
+        _wait_for(self._submit_as_last(run_full_batch), "its warm-up")
+
+    def unload(self) -> None:
+        """Return the device's memory once the work in progress ends. The next call loads again."""
+        for keeper in self._keepers.values():
+            keeper.unload()
+
+    def check(self) -> None:
+        """Raise `DeviceError` if the device has failed or hangs, which only a new process mends."""
+        engines = {engine for keeper in self._keepers.values() for engine in keeper.engines}
+        for engine in engines:
+            with suppress(ModelError):  # it has just been closed
+                engine.check()
+        if not engines and (fault := fault_of(self.device)):
+            raise device_failure(self.device, fault) from fault
 
     def close(self) -> None:
         """Cancel any work in progress, return the device's memory and end the model's thread."""
@@ -304,16 +329,12 @@ class Model:
     def _submit(self, precision: Precision, options: Options, work: Work[T]) -> Future[T]:
         return self._keeper(options.task).submit(precision, work)
 
-    def _wait_for(self, work: Work[T], name: str) -> T:
+    def _submit_as_last(self, work: Work[T]) -> Future[T]:
         """Do work that has no `fp16` in the precision last used, which spares loading again."""
         keeper = self._keeper("transcribe")
         future = CallersFuture(keeper.submit(keeper.latest or self._precision(None), work))
-        try:
-            return future.result()
-        except CancelledError:
-            raise Cancelled(f"the model was closed before {name} finished") from None
-        finally:
-            future.cancel()  # matters after Ctrl-C
+        future.add_done_callback(lambda _: self)  # keeps a temporary model alive
+        return future
 
     def _check_open(self) -> None:
         if not self._close.alive:
@@ -335,6 +356,15 @@ class Model:
         if asked is None or own.dtype == getattr(torch, asked):
             return own
         return Precision.of(asked, self.device)
+
+
+def _wait_for(future: Future[T], name: str) -> T:
+    try:
+        return future.result()
+    except CancelledError:
+        raise Cancelled(f"the model was closed before {name} finished") from None
+    finally:
+        future.cancel()  # matters after Ctrl-C
 
 
 def _is_samples(inputs: object) -> bool:

@@ -4,7 +4,7 @@ import asyncio
 import os
 import threading
 from collections.abc import AsyncIterator, Callable, Coroutine
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import ExitStack, asynccontextmanager
 from functools import partial
 from typing import Any, TypeVar
@@ -29,6 +29,8 @@ from .transfers import Transfers
 from .window import Window
 
 T = TypeVar("T")
+
+_PATIENCE = 300  # seconds for an answer to `check`; a large model's pass on a CPU can take a minute
 
 
 class Engine:
@@ -129,6 +131,16 @@ class Engine:
             self._batcher.shrink()
         raise out_of_memory(self._budget)
 
+    def check(self) -> None:
+        """From another thread. Raises `DeviceError` unless the engine's loop and device answer."""
+        probe = self.submit(self._probe())
+        # Second by second, so that a pause of the whole process does not count.
+        if not any(wait([probe], timeout=1).done or probe.done() for _ in range(_PATIENCE)):
+            raise DeviceError(f"{self.device} has not answered for {_PATIENCE} s: restart")
+        error = None if probe.cancelled() else probe.exception()
+        if error and not is_out_of_memory(error):
+            raise device_failure(self.device, error) from error
+
     def close(self) -> None:
         """Cancel whatever is running, and return the memory."""
         if self.is_inherited:
@@ -151,7 +163,7 @@ class Engine:
         if self.backend == "kernels" and (failure := self._start_kernels()):
             if backend == "kernels":
                 raise DeviceError(f"cannot use the backend kernels, because {failure}")
-            if not _still_works(self.device):
+            if fault_of(self.device):
                 raise DeviceError(f"{failure}, and stopped the GPU: run again with backend torch")
             warn_of_torch_path(self.device, failure)
             vars(self.runner).clear()  # the weights are read again, in the form that torch takes
@@ -159,6 +171,11 @@ class Engine:
         self.runner.release_memory()  # the temporaries of loading
         self._batcher = Batcher(self.runner, self._budget, self._transfers)
         self._serving = asyncio.create_task(self._batcher.serve())
+
+    async def _probe(self) -> None:
+        if self._serving.done():
+            self._serving.result()
+        await self.fetch(self.runner.table[:1])
 
     def _load(self, checkpoint: Checkpoint, precision: Precision, ops: Operations) -> None:
         pooled = ops is batched
@@ -214,10 +231,15 @@ def _own_stream(device: torch.device) -> torch.cuda.Stream | None:
         raise
 
 
-def _still_works(device: torch.device) -> bool:
+def fault_of(device: torch.device) -> RuntimeError | None:
     """After an illegal instruction or address, CUDA refuses all work until the process ends."""
     try:
         torch.zeros(1, device=device).cpu()
-    except RuntimeError:
-        return False
-    return True
+    except RuntimeError as error:
+        return None if is_out_of_memory(error) else error
+    return None
+
+
+def device_failure(device: torch.device, error: BaseException) -> DeviceError:
+    cause = str(error).strip().partition("\n")[0] or type(error).__name__
+    return DeviceError(f"the work on {device} has failed ({cause}): restart the process")

@@ -1,8 +1,10 @@
 """The door: host, origin and key are checked before a request's body is read."""
 
+import base64
 import hmac
 import ipaddress
 from collections.abc import Collection
+from contextlib import suppress
 from urllib.parse import unquote
 
 from starlette.datastructures import Headers
@@ -14,6 +16,10 @@ from whisper_gpu.server.settings import Settings
 
 # A browser cannot give a WebSocket a header, and a key in the address would end up in logs.
 _KEY_PROTOCOL = "bearer."
+# No site can own these. The others are what Docker and Podman call a container's host.
+_LOCAL_NAMES = (
+    "localhost", "host.docker.internal", "gateway.docker.internal", "host.containers.internal",
+)  # fmt: skip
 
 
 class Guard:
@@ -21,14 +27,14 @@ class Guard:
         self._app, self._open_paths = app, open_paths
         self._key, self._origins = settings.api_key, settings.allow_origins
         listed = (_host_name(origin.partition("://")[2]) for origin in self._origins)
-        self._names = {"localhost", settings.host.lower(), *listed}
+        self._names = {*_LOCAL_NAMES, settings.host.lower(), *listed}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
             headers = Headers(scope=scope)
             self._check_site(scope, headers)
             if self._key and scope["path"] not in self._open_paths:
-                _check_key(self._key, scope, headers)
+                _check_key(self._key, _given_key(scope, headers))
         except Refusal as refusal:
             await refusal.response()(scope, receive, send)
         else:
@@ -69,12 +75,20 @@ def _host_name(host: str) -> str:
     return host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
 
 
-def _check_key(key: str, scope: Scope, headers: Headers) -> None:
-    scheme, _, given = headers.get("authorization", "").partition(" ")
-    given = given.strip() if scheme.lower() == "bearer" else ""
+def _given_key(scope: Scope, headers: Headers) -> str:
     for protocol in scope.get("subprotocols", ()):
         if protocol.startswith(_KEY_PROTOCOL):
-            given = unquote(protocol.removeprefix(_KEY_PROTOCOL))
+            return unquote(protocol.removeprefix(_KEY_PROTOCOL))
+    scheme, _, given = headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "bearer":
+        return given.strip()
+    if scheme.lower() == "basic":  # Bazarr takes only an address, which can hold a password
+        with suppress(ValueError):
+            return base64.b64decode(given).decode().partition(":")[2]
+    return headers.get("api-key", "")  # Azure's
+
+
+def _check_key(key: str, given: str) -> None:
     if not hmac.compare_digest(given.encode(), key.encode()):
         cause = "the API key is wrong" if given else "the server needs its API key"
         message = f"{cause}: send it as 'Authorization: Bearer KEY'"

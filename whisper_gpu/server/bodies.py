@@ -1,7 +1,8 @@
 """A transcript in the shapes of OpenAI's responses."""
 
 import json
-from collections.abc import Collection, Mapping
+import math
+from collections.abc import Collection, Iterable, Mapping
 from itertools import count, product
 from string import ascii_uppercase
 from typing import Any
@@ -21,6 +22,7 @@ MEDIA_TYPES = {
     "verbose_json": "application/json",
     "diarized_json": "application/json",
 }
+_LEAST_PROBABILITY = 1e-45  # float32 rounds less to 0, whose logarithm JSON cannot hold
 _WARNINGS_IN_HEADER = 10  # proxies refuse headers of more than a few kilobytes
 
 
@@ -36,7 +38,26 @@ def plain(transcript: Transcript) -> dict[str, Any]:
 
 
 def usage(transcript: Transcript) -> dict[str, Any]:
-    return {"usage": {"type": "duration", "seconds": transcript.duration}}
+    """OpenAI rounds up, and clients in typed languages read the seconds as an integer."""
+    return {"usage": {"type": "duration", "seconds": math.ceil(transcript.duration)}}
+
+
+def languages(transcript: Transcript) -> list[dict[str, str]]:
+    codes = [transcript.language, *(segment.language for segment in transcript.segments)]
+    return [{"code": code} for code in dict.fromkeys(codes) if code]
+
+
+def logprobs(segments: Iterable[Segment]) -> list[dict[str, Any]]:
+    """A token may hold part of a character, which only its bytes can show."""
+    return [
+        {
+            "token": piece.decode(errors="replace"),
+            "logprob": math.log(max(probability, _LEAST_PROBABILITY)),
+            "bytes": list(piece),
+        }
+        for segment in segments
+        for piece, probability in segment._scored_tokens
+    ]
 
 
 def details(transcript: Transcript, task: str, granularities: frozenset[str]) -> dict[str, Any]:
@@ -93,7 +114,6 @@ def files(transcript: Transcript, names: tuple[str, ...] = formats.FORMATS) -> d
     return formats.render(transcript, names, formats.Layout())
 
 
-def warning_headers(transcript: Transcript) -> dict[str, str]:
+def warning_headers(warnings: list[str]) -> dict[str, str]:
     """Text and subtitles have no other place for warnings. JSON keeps the value to ASCII."""
-    warnings = transcript.warnings[:_WARNINGS_IN_HEADER]
-    return {"Whisper-Warnings": json.dumps(warnings)} if warnings else {}
+    return {"Whisper-Warnings": json.dumps(warnings[:_WARNINGS_IN_HEADER])} if warnings else {}

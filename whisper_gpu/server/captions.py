@@ -7,11 +7,12 @@ from typing import Any
 
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from whisper_gpu.api import LiveStream
-from whisper_gpu.arguments import whole
+from whisper_gpu.api import LiveStream, Model
+from whisper_gpu.arguments import TEXT, choice, whole
 from whisper_gpu.server import bodies
-from whisper_gpu.server.fields import Fields, read_options, wants_files
-from whisper_gpu.server.refusals import Refusal, refusal_for
+from whisper_gpu.server.fields import Fields, read_options
+from whisper_gpu.server.models import ALIAS
+from whisper_gpu.server.refusals import Refusal
 from whisper_gpu.server.service import Service
 
 MAX_MESSAGE_BYTES = 2**20
@@ -26,15 +27,16 @@ async def caption(service: Service, socket: WebSocket) -> None:
     await socket.accept(_PROTOCOL if _PROTOCOL in socket.scope["subprotocols"] else None)
     with suppress(WebSocketDisconnect):
         try:
+            service.health.require()
             with service.streams.take():
                 last = await _Session(service, socket).run()
             code = _GOING_AWAY if service.stopping.is_set() else _NORMAL
         except WebSocketDisconnect:
             raise
         except Exception as error:
-            refusal = refusal_for(error)
+            refusal = service.refusal_for(error)
             last = {"type": "error", **refusal.body()}
-            code = {429: _BUSY, 500: _FAILED}.get(refusal.status, _REFUSED)
+            code = {429: _BUSY, 500: _FAILED, 503: _FAILED}.get(refusal.status, _REFUSED)
         await _send(service, socket, last)
         await socket.close(code)
 
@@ -43,19 +45,23 @@ class _Session:
     def __init__(self, service: Service, socket: WebSocket) -> None:
         self._service, self._socket = service, socket
         fields = Fields(socket.query_params.multi_items())
-        self._options = read_options(fields, "live", service.settings, service.model_names)
+        self._served = service.models.find(fields.one("model", TEXT, ALIAS))
+        self._options = read_options(fields, "live", service.settings)
         self._options["word_timestamps"] = True
         self._rate = fields.one("sample_rate", whole(8000, 192_000), 16_000)
         self._channels = fields.one("channels", whole(1, 16), 1)
-        self._with_files = wants_files(fields)
+        self._with_files = bool(fields.every("include", choice("files")))
         fields.refuse_the_rest()
         self._reason: str | None = None  # why the audio ended, once it has
 
     async def run(self) -> dict[str, Any]:
         """Send captions until all the audio is final, and return the last message."""
+        async with self._served.use(self._options) as model:
+            return await self._caption(model)
+
+    async def _caption(self, model: Model) -> dict[str, Any]:
         service = self._service
-        await service.prepare(self._options.get("task"))
-        live = service.model.live(sample_rate=self._rate, channels=self._channels, **self._options)
+        live = model.live(sample_rate=self._rate, channels=self._channels, **self._options)
         with live:
             await _send(service, self._socket, {"type": "ready"})
             tasks = [

@@ -17,7 +17,7 @@ from starlette.types import Message, Receive, Scope, Send
 
 from whisper_gpu import formats
 from whisper_gpu.arguments import choice, whole
-from whisper_gpu.errors import AudioError, TooLongError, TranscriptError
+from whisper_gpu.errors import AudioError, TranscriptError
 from whisper_gpu.files.finding import RECORDING_ENDINGS
 from whisper_gpu.server.bodies import json_response
 from whisper_gpu.server.fields import Fields
@@ -91,13 +91,8 @@ async def _sound(
         while await asyncio.to_thread(next, steps, None) is not None:
             if await request.is_disconnected():
                 raise ClientDisconnect
-    except TooLongError as error:
-        limit = settings.max_audio_seconds
-        message = f"{upload.name} is longer than the limit of {limit:g} s: split it"
-        raise Refusal(400, "audio_too_long", message, "file") from error
     except AudioError as error:
-        message = str(error).replace(upload.path, upload.name)
-        raise Refusal(400, "invalid_audio", message, "file") from error
+        raise upload.refusal_for(error) from error
     return FileResponse(copy, media_type="audio/webm")
 
 

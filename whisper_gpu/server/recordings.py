@@ -1,27 +1,21 @@
-"""`/v1/audio/transcriptions` and `/v1/audio/translations`: an upload to its transcript.
-
-The event loop shares the interpreter's lock with the engine's thread, whose Python sets the pace
-on a GPU. These routes are therefore plain ASGI, and use no thread for a request.
-"""
+"""`/v1/audio/transcriptions` and `/v1/audio/translations`: an upload to its transcript."""
 
 import asyncio
 import json
-from collections.abc import Iterator
-from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
-from whisper_gpu.errors import AudioError, TooLongError
-from whisper_gpu.options import asking_for_speakers
 from whisper_gpu.results import Segment
 from whisper_gpu.server import bodies
-from whisper_gpu.server.fields import Fields, Order, read_order
-from whisper_gpu.server.refusals import Refusal, refusal_for
+from whisper_gpu.server.fields import Fields
+from whisper_gpu.server.orders import Order, read_order
 from whisper_gpu.server.service import Service
+from whisper_gpu.server.settings import Settings
+from whisper_gpu.server.upload_route import Inbox, UploadRoute
 from whisper_gpu.server.uploads import Upload
 from whisper_gpu.transcript import Transcript
 
@@ -37,25 +31,23 @@ class _Progress(NamedTuple):
     total: float | None
 
 
-_News = Segment | _Progress | Future[Transcript]  # the finished future comes last
+class RecordingRoute(UploadRoute):
+    """Transcribes or translates an upload, as OpenAI's API does."""
 
-
-class RecordingRoute:
     def __init__(self, service: Service, task: str) -> None:
-        self._service, self._task = service, task
+        super().__init__(service)
+        self._task = task
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        service, settings = self._service, self._service.settings
-        events = _Events(send, settings.idle_timeout)
-        request = Request(scope, receive)
+    def read(self, fields: Fields, settings: Settings) -> Order:
+        return read_order(fields, self._task, settings)
+
+    async def answer(self, request: Request, upload: Upload, send: Send) -> ASGIApp:
+        fields = Fields(request.query_params.multi_items() + upload.fields)
+        order = self.read(fields, self.service.settings)
+        events = _Events(send, order, self.service.settings.idle_timeout)
         try:
-            with service.requests.take(), Upload(request, settings) as upload:
-                await upload.read()
-                fields = Fields(request.query_params.multi_items() + upload.fields)
-                order = read_order(fields, self._task, settings, service.model_names)
-                await service.prepare(self._task, bool(asking_for_speakers(order.options)))
-                transcript = await self._transcribe(upload, order, receive, events)
-            service.audio_seconds.labels("upload").inc(transcript.duration)
+            transcript = await self._transcribe(request, upload, order, events)
+            transcript.warnings[:0] = fields.warn_of_the_rest()
             if order.format == "diarized_json":
                 known = dict(order.options.get("known_speakers", ()))
                 await asyncio.to_thread(bodies.letter_speakers, transcript, known)
@@ -63,94 +55,76 @@ class RecordingRoute:
                     await events.diarized(transcript.segments)
             if order.stream:
                 done = await asyncio.to_thread(_as_dict, transcript, order)
-                return await events.end({"type": "transcript.text.done", **done})
-            if order.format in ("json", "text") and not order.with_files:
-                response = _response(transcript, order)
-            else:  # laying out hours of subtitles must not hold up other requests
-                response = await asyncio.to_thread(_response, transcript, order)
-        except ClientDisconnect:
-            return
+                return events.ending({"type": "transcript.text.done", **done})
         except Exception as error:
-            refusal = refusal_for(error)
-            if events.has_begun:
-                return await events.end(refusal.body())
-            response = refusal.response()
-        await response(scope, receive, send)
+            if isinstance(error, ClientDisconnect) or not events.has_begun:
+                raise
+            return events.ending(self.service.refusal_for(error).body())
+        if order.format in ("json", "text") and not order.include:
+            return _response(transcript, order)
+        # Laying out hours of subtitles must not hold up other requests.
+        return await asyncio.to_thread(_response, transcript, order)
 
     async def _transcribe(
-        self, upload: Upload, order: Order, receive: Receive, events: "_Events"
+        self, request: Request, upload: Upload, order: Order, events: "_Events"
     ) -> Transcript:
-        is_verbose, is_first = order.format == "verbose_json", True
-        with self._work(upload, order, receive) as inbox:
-            while not isinstance(news := await inbox.get(), Future):
-                if isinstance(news, Segment):
-                    text = news.text.lstrip() if is_first else news.text
-                    is_first = is_first and not text
-                    await events.delta(text, {"segment": news.to_dict()} if is_verbose else {})
-                else:
-                    await events.delta("", {"progress": news._asdict()})
-        if news.cancelled():
-            raise ClientDisconnect
-        try:
-            return news.result()
-        except TooLongError as error:
-            limit = self._service.settings.max_audio_seconds
-            message = f"{upload.name} is longer than the limit of {limit:g} s: split it"
-            raise Refusal(400, "audio_too_long", message, "file") from error
-        except AudioError as error:
-            message = str(error).replace(upload.path, upload.name)
-            raise Refusal(400, "invalid_audio", message, "file") from error
-
-    @contextmanager
-    def _work(
-        self, upload: Upload, order: Order, receive: Receive
-    ) -> Iterator[asyncio.Queue[_News]]:
-        """Runs a transcription until the block is left, or the client leaves."""
-        loop, inbox = asyncio.get_running_loop(), asyncio.Queue[_News]()
-
-        def post(news: _News) -> None:
-            loop.call_soon_threadsafe(inbox.put_nowait, news)
+        service, inbox = self.service, Inbox()
 
         def post_progress(done: float, total: float | None) -> None:
-            post(_Progress(done, total))
+            inbox.post(_Progress(done, total))
 
-        future = self._service.model.submit(
-            upload.path,
-            on_segment=post if order.stream and order.format != "diarized_json" else None,
-            on_progress=post_progress if order.stream and order.format == "verbose_json" else None,
-            max_duration=self._service.settings.max_audio_seconds,
-            **order.options,
-        )
-        future.add_done_callback(post)
-        departure = asyncio.ensure_future(receive())  # after the body, the only message left
-        departure.add_done_callback(lambda _: future.cancel())
-        try:
-            yield inbox
-        finally:
-            departure.cancel()
+        # In Azure's addresses the deployment chooses the model, whatever the field says.
+        served = service.models.find(request.path_params.get("deployment", order.model))
+        streamed = order.format if order.stream else None
+        async with served.use(order.options) as model:
+            work = model.submit(
+                upload.path,
+                on_segment=inbox.post if streamed not in (None, "diarized_json") else None,
+                on_progress=post_progress if streamed == "verbose_json" else None,
+                max_duration=service.settings.max_audio_seconds,
+                **order.options,
+            )
+            transcript = await self.result(work, request, upload, inbox, events.report)
+        service.audio_seconds.labels("upload").inc(transcript.duration)
+        return transcript
 
 
 class _Events:
     """Server-sent events. The status waits for the first, so that bad audio is still a 400."""
 
-    def __init__(self, send: Send, patience: float) -> None:
+    def __init__(self, send: Send, order: Order, patience: float) -> None:
         self.has_begun = False
-        self._send, self._patience = send, patience
+        self._send, self._order, self._patience = send, order, patience
+        self._has_text = False
 
-    async def delta(self, text: str, extras: dict[str, Any]) -> None:
-        event = {"type": "transcript.text.delta", "delta": text, **extras}
-        await self._write(f"data: {json.dumps(event)}\n\n", more=True)
+    async def report(self, news: Segment | _Progress) -> None:
+        if isinstance(news, _Progress):
+            return await self._delta("", {"progress": news._asdict()})
+        extras: dict[str, Any] = {}
+        if self._order.format == "verbose_json":
+            extras["segment"] = news.to_dict()
+        if "logprobs" in self._order.include:
+            extras["logprobs"] = bodies.logprobs([news])
+        await self._delta(news.text, extras)
 
     async def diarized(self, segments: list[Segment]) -> None:
         for segment in segments:
             event = bodies.diarized_segment(segment)
-            text = segment.text if segment.id else segment.text.lstrip()
-            await self.delta(text, {"segment_id": event["id"]})
+            await self._delta(segment.text, {"segment_id": event["id"]})
             await self._write(f"data: {json.dumps(event)}\n\n", more=True)
 
-    async def end(self, event: dict[str, Any]) -> None:
-        with suppress(ClientDisconnect):
-            await self._write(f"data: {json.dumps(event)}\n\ndata: [DONE]\n\n", more=False)
+    def ending(self, event: dict[str, Any]) -> ASGIApp:
+        async def end(scope: Scope, receive: Receive, send: Send) -> None:
+            with suppress(ClientDisconnect):
+                await self._write(f"data: {json.dumps(event)}\n\ndata: [DONE]\n\n", more=False)
+
+        return end
+
+    async def _delta(self, text: str, extras: dict[str, Any]) -> None:
+        text = text if self._has_text else text.lstrip()
+        self._has_text = self._has_text or bool(text)
+        event = {"type": "transcript.text.delta", "delta": text, **extras}
+        await self._write(f"data: {json.dumps(event)}\n\n", more=True)
 
     async def _write(self, text: str, more: bool) -> None:
         if not self.has_begun:
@@ -171,7 +145,11 @@ def _as_dict(transcript: Transcript, order: Order) -> dict[str, Any]:
         body |= bodies.details(transcript, order.options["task"], order.granularities)
     elif order.format == "diarized_json":
         body |= bodies.diarized(transcript, order.options["task"])
-    if order.with_files:
+    if order.model == "gpt-transcribe":  # of OpenAI's models, only this one names the languages
+        body["languages"] = bodies.languages(transcript)
+    if "logprobs" in order.include:
+        body["logprobs"] = bodies.logprobs(transcript.segments)
+    if "files" in order.include:
         body["files"] = bodies.files(transcript)
     return body
 
@@ -185,5 +163,5 @@ def _response(transcript: Transcript, order: Order) -> Response:
         content = bodies.plain(transcript)["text"] + "\n"
     else:
         content = bodies.files(transcript, (order.format,))[order.format]
-    headers = bodies.warning_headers(transcript)
+    headers = bodies.warning_headers(transcript.warnings)
     return Response(content, headers=headers, media_type=bodies.MEDIA_TYPES[order.format])

@@ -1,22 +1,17 @@
-"""What the routes of one server share: the model, the limits and the metrics."""
+"""What the routes of one server share: the models, the limits and the metrics."""
 
 import asyncio
-import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import torch
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector
 
 from whisper_gpu.api import Model
-from whisper_gpu.options import Task
-from whisper_gpu.server.fields import ALIAS
-from whisper_gpu.server.refusals import Refusal
+from whisper_gpu.server.health import Health
+from whisper_gpu.server.models import Models
+from whisper_gpu.server.refusals import Refusal, refusal_for
 from whisper_gpu.server.settings import Settings
-
-CLIENT_LEFT = 499  # nginx's status for it
-_BUCKETS = (0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800)  # seconds
 
 
 class Places:
@@ -40,12 +35,11 @@ class Places:
 
 
 class Service:
-    def __init__(self, model: Model, settings: Settings) -> None:
-        self.model, self.settings = model, settings
-        self.model_names = tuple(dict.fromkeys([model.name, ALIAS]))
+    def __init__(self, model: Model, settings: Settings, load: Callable[[str], Model]) -> None:
+        """`model` is the default one, and `load` gives those in `settings.models`."""
+        self.settings, self.models = settings, Models(model, settings, load)
+        self.health = Health(self.models)
         self.stopping = asyncio.Event()
-        self._prepared = {("transcribe", False)}
-        self._preparing = asyncio.Lock()  # so that waiting requests do not each take a thread
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         self.requests = Places(
@@ -65,46 +59,8 @@ class Service:
             reserved = Gauge("whisper_gpu_memory_bytes", "Reserved by torch", registry=registry)
             reserved.set_function(lambda: torch.cuda.memory_reserved(model.device))
 
-    async def prepare(self, task: str | None, diarize: bool = False) -> None:
-        """The first translation or labels may load a model, which must not stall other requests."""
-        checked: Task = "translate" if task == "translate" else "transcribe"
-        if (checked, diarize) not in self._prepared:
-            async with self._preparing:
-                if (checked, diarize) not in self._prepared:
-                    await asyncio.to_thread(self.model.prepare, checked, diarize=diarize)
-                    self._prepared.add((checked, diarize))
-
-
-class Meter:
-    """Counts and times every HTTP request, refused ones included."""
-
-    def __init__(self, app: ASGIApp, registry: CollectorRegistry, paths: Collection[str]) -> None:
-        self._app, self._paths = app, paths
-        self._count = Counter(
-            "whisper_requests", "Finished requests", ["path", "status"], registry=registry
-        )
-        self._seconds = Histogram(
-            "whisper_request_seconds",
-            "From a successful request's first byte to its response's last",
-            ["path"],
-            registry=registry,
-            buckets=_BUCKETS,
-        )
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
-            return await self._app(scope, receive, send)
-        start, status = time.perf_counter(), CLIENT_LEFT
-
-        async def note_status(message: Message) -> None:
-            nonlocal status
-            status = message.get("status", status)
-            await send(message)
-
-        try:
-            await self._app(scope, receive, note_status)
-        finally:
-            path = scope["path"] if scope["path"] in self._paths else "other"  # bounds the labels
-            self._count.labels(path, status).inc()
-            if status == 200:
-                self._seconds.labels(path).observe(time.perf_counter() - start)
+    def refusal_for(self, error: Exception) -> Refusal:
+        refusal = refusal_for(error)
+        if refusal.status >= 500:
+            self.health.doubt()
+        return refusal

@@ -23,6 +23,10 @@ class Settings:
     max_streams: int = 64  # live ones
     idle_timeout: float = 60  # seconds in which a client must send, or take, something
 
+    models: tuple[str, ...] = ()  # beside the default one; each is loaded when it is asked for
+    unload_after: float | None = None  # seconds for which a model has had no request
+    access_log: bool = False
+
     language: str | None = None  # for requests that name none
     beam_size: int = Options.beam_size
 
@@ -31,8 +35,8 @@ class Settings:
         if not 0 <= self.port < 2**16:
             raise OptionError(f"port cannot be {self.port}: give 1 to 65535, or 0 for a free one")
         limits = "max_upload_mb", "max_audio_seconds", "max_queue", "max_streams", "idle_timeout"
-        for name in limits:
-            if not 0 < getattr(self, name) < 1e9:
+        for name in (*limits, "unload_after"):
+            if getattr(self, name) is not None and not 0 < getattr(self, name) < 1e9:
                 raise OptionError(f"{name} cannot be {getattr(self, name):g}: give more than 0")
         # An empty key is most often an unset shell variable, and must not leave the server open.
         if self.api_key is not None and not re.fullmatch("[!-~]+", self.api_key):

@@ -4,6 +4,7 @@ import asyncio
 import math
 import os
 import tempfile
+import wave
 from collections.abc import AsyncGenerator
 from contextlib import suppress
 from typing import BinaryIO, Self
@@ -12,6 +13,8 @@ from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 
+from whisper_gpu.audio import SAMPLE_RATE
+from whisper_gpu.errors import AudioError, TooLongError
 from whisper_gpu.server.references import REFERENCES_FIELD
 from whisper_gpu.server.refusals import Refusal
 from whisper_gpu.server.settings import Settings
@@ -20,6 +23,7 @@ _MAX_FORM_BYTES = 2**16  # of everything but the audio
 # Samples of voices count as audio too, but they are held in memory. Four of 10 s, in stereo at
 # 48 kHz, take 10 MB as base64.
 _MAX_REFERENCE_BYTES = 16_000_000
+_MAX_WAV_MB = 4000  # its header counts bytes in 32 bits
 
 
 class _Audio(UploadFile):
@@ -29,7 +33,26 @@ class _Audio(UploadFile):
         self.file.write(data)
 
     async def seek(self, offset: int) -> None:
-        self.file.flush()  # the parser seeks once the file is whole, and the decoder opens it next
+        self.finish()  # the parser seeks once the file is whole, and the decoder opens it next
+
+    def finish(self) -> None:
+        self.file.flush()
+
+
+class _Pcm(_Audio):
+    """Samples with no header, which are stored as a WAV file: 16 bits, 16 kHz and mono."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        super().__init__(file)
+        self._wav = wave.open(file, "wb")  # noqa: SIM115
+        self._wav.setparams((1, 2, SAMPLE_RATE, 0, "NONE", ""))
+
+    async def write(self, data: bytes) -> None:
+        self._wav.writeframesraw(data)
+
+    def finish(self) -> None:
+        """Put the length in the header."""
+        self._wav.close()
 
 
 class Upload(MultiPartParser):
@@ -39,7 +62,14 @@ class Upload(MultiPartParser):
     cut short, reads bytes that are not UTF-8 as Latin-1, and keeps a file that has no name.
     """
 
-    def __init__(self, request: Request, settings: Settings) -> None:
+    def __init__(
+        self,
+        request: Request,
+        settings: Settings,
+        file_field: str = "file",
+        *,
+        is_pcm: bool = False,
+    ) -> None:
         super().__init__(
             request.headers,
             self._chunks(request),
@@ -51,15 +81,17 @@ class Upload(MultiPartParser):
         self.name = "the audio"  # the client's name for it, which is only ever put in messages
         self._settings, self._n_audio_bytes, self._is_whole = settings, 0, False
         self._n_reference_bytes = 0
-        self._file: BinaryIO | None = None
+        self._file_field, self._is_pcm = file_field, is_pcm
+        self._audio: _Audio | None = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
-        if self._file:
-            with suppress(OSError):  # a full disk refuses the last bytes too
-                self._file.close()
+        if self._audio:
+            # A full disk refuses the last bytes too.
+            with suppress(OSError), self._audio.file:
+                self._audio.finish()
             os.unlink(self.path)
 
     async def read(self) -> None:
@@ -80,8 +112,21 @@ class Upload(MultiPartParser):
         if not self._is_whole:
             raise _bad_form("the form ends before its last boundary: send it again")
         if not self.path:
-            raise Refusal(400, "missing_file", "there is no audio: upload it as file", "file")
+            message = f"there is no audio: upload it as {self._file_field}"
+            raise Refusal(400, "missing_file", message, self._file_field)
+        if self._is_pcm and not self._n_audio_bytes:  # with its header, it would pass for silence
+            message = f"cannot read {self.name}: it is empty; record or copy it again"
+            raise Refusal(400, "invalid_audio", message, self._file_field)
         self.fields = [(name, text) for name, text in form.multi_items() if isinstance(text, str)]
+
+    def refusal_for(self, error: AudioError) -> Refusal:
+        """In the client's terms: its name for the file, and the server's limit."""
+        if isinstance(error, TooLongError):
+            limit = self._settings.max_audio_seconds
+            message = f"{self.name} is longer than the limit of {limit:g} s: split it"
+            return Refusal(400, "audio_too_long", message, self._file_field)
+        message = str(error).replace(self.path, self.name)
+        return Refusal(400, "invalid_audio", message, self._file_field)
 
     async def _chunks(self, request: Request) -> AsyncGenerator[bytes, None]:
         body, n_bytes = request.stream(), 0
@@ -92,14 +137,14 @@ class Upload(MultiPartParser):
             yield chunk
             n_bytes += len(chunk)
             if n_bytes - self._n_audio_bytes > _MAX_FORM_BYTES:
-                message = "the fields other than file take more than 64 kB: shorten them"
+                message = "the fields beside the audio take more than 64 kB: shorten them"
                 raise Refusal(413, "form_too_large", message)
 
     def _check_size(self, n_bytes: int) -> None:
-        limit = self._settings.max_upload_mb
+        limit = min(self._settings.max_upload_mb, _MAX_WAV_MB if self._is_pcm else math.inf)
         if n_bytes > round(limit * 1e6):
             message = f"the file is over the limit of {limit:g} MB: compress it or split it"
-            raise Refusal(413, "file_too_large", message, "file")
+            raise Refusal(413, "file_too_large", message, self._file_field)
 
     def on_headers_finished(self) -> None:
         super().on_headers_finished()
@@ -107,16 +152,17 @@ class Upload(MultiPartParser):
         given, part.file = part.file, None  # some clients give every field a file name
         if given:
             given.file.close()
-        if part.field_name != "file":
+        if (field := part.field_name) != self._file_field:
             return
         if not given:
-            message = "file must be an upload, not a path or an address: with curl, write file=@"
-            raise Refusal(400, "missing_file", message, "file")
-        if self._file:
+            remedy = f"with curl, write {field}=@"
+            message = f"{field} must be an upload, not a path or an address: {remedy}"
+            raise Refusal(400, "missing_file", message, field)
+        if self._audio:
             raise _bad_form("the form has two files: send a request for each")
         descriptor, self.path = tempfile.mkstemp(prefix="whisper-gpu-upload-")
-        self._file, self.name = os.fdopen(descriptor, "wb"), given.filename or self.name
-        part.file = _Audio(self._file)
+        self.name = given.filename or self.name
+        part.file = self._audio = (_Pcm if self._is_pcm else _Audio)(os.fdopen(descriptor, "wb"))
 
     def on_part_data(self, data: bytes, start: int, end: int) -> None:
         if is_reference := self._current_part.field_name.removesuffix("[]") == REFERENCES_FIELD:
@@ -134,7 +180,7 @@ class Upload(MultiPartParser):
         try:
             self._current_part.data.decode()
         except UnicodeDecodeError:
-            message = f"{name} is not UTF-8 text: only file may hold other bytes"
+            message = f"{name} is not UTF-8 text: only {self._file_field} may hold other bytes"
             raise Refusal(400, "invalid_value", message, name) from None
         super().on_part_end()
 

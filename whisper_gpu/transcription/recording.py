@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from whisper_gpu.audio import AudioSource
 from whisper_gpu.engine import Engine
-from whisper_gpu.errors import AudioError
+from whisper_gpu.errors import NoSpeechError
 from whisper_gpu.options import Options
 from whisper_gpu.transcript import Transcript
 
@@ -190,7 +190,7 @@ async def detect_language(
     with BlockReader(audio, sample_rate, options) as reader:
         excerpts = await SpeechFinder(engine, reader, options).peek(languages.DETECTION_WINDOWS)
     if not excerpts:
-        raise AudioError(
+        raise NoSpeechError(
             "there is no speech to detect a language from: for singing, pass vad_filter=False"
         )
     if not engine.tokenizer.is_multilingual:

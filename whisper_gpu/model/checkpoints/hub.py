@@ -26,21 +26,26 @@ _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 
 def locate(name: str | os.PathLike[str], root: CacheRoot) -> Path:
     """A model's folder or file. The network is used only for weights that are not cached."""
+    if isinstance(source := source_of(name), Path):
+        return source
+    if folder := whole_snapshot(source, root):
+        return folder
+    logging.getLogger("whisper_gpu").info("downloading %s", source)
+    return _fetch(source, root, _download_model)
+
+
+def source_of(name: str | os.PathLike[str]) -> Path | str:
+    """The folder or file, or else the repository, that a name stands for."""
     path = Path(os.path.expanduser(name))
     if isinstance(name, str) and name in REPOSITORIES:
-        repository = REPOSITORIES[name]
-    elif os.path.exists(path):
+        return REPOSITORIES[name]
+    if os.path.exists(path):
         return main_snapshot(path) or path
-    elif path.suffix in MODEL_SUFFIXES and os.path.isdir(path.parent):
+    if path.suffix in MODEL_SUFFIXES and os.path.isdir(path.parent):
         raise ModelError(f"unknown model {os.fspath(name)!r}: there is no file {path.absolute()}")
-    elif isinstance(name, str) and _HUB_ID.fullmatch(name):
-        repository = name
-    else:
-        raise ModelError(f"unknown model {os.fspath(name)!r}: {_advice(path)}")
-    if folder := whole_snapshot(repository, root):
-        return folder
-    logging.getLogger("whisper_gpu").info("downloading %s", repository)
-    return _fetch(repository, root, _download_model)
+    if isinstance(name, str) and _HUB_ID.fullmatch(name):
+        return name
+    raise ModelError(f"unknown model {os.fspath(name)!r}: {_advice(path)}")
 
 
 def download_vocabulary(repository: str, root: CacheRoot) -> Path:

@@ -47,6 +47,19 @@ REPOSITORIES = {
     **{name: f"distil-whisper/{name}" for name in DISTILLED},
 }
 NAMES = {REPOSITORIES[name]: name for name in (*MODELS, *DISTILLED)}
+# The conversions that faster-whisper downloads, each with the model that it was made from.
+_CONVERSIONS = {
+    **{f"Systran/faster-whisper-{name}": name for name in MODELS},
+    **{f"Systran/faster-{name.replace('-', '-whisper-', 1)}": name for name in DISTILLED},
+    "distil-whisper/distil-large-v3.5-ct2": "distil-large-v3.5",
+    "mobiuslabsgmbh/faster-whisper-large-v3-turbo": "large-v3-turbo",
+    "deepdml/faster-whisper-large-v3-turbo-ct2": "large-v3-turbo",
+}
+
+
+def original_repository(name: str) -> str | None:
+    """The hub id of the weights that a short name, or a conversion's id, stands for."""
+    return REPOSITORIES.get(_CONVERSIONS.get(name, name))
 
 
 def available_models() -> list[str]:

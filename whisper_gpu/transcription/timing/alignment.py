@@ -59,7 +59,9 @@ class WindowAligner:
         pieces = [tokenizer.pieces(tokens) for tokens in texts]
         timed = words.make_words(pieces, times, offset, self.language, options.task)
         words.refine(timed, segments, options, last_speech, offset, self.n_frames)
-        for segment, its_words in zip(segments, timed, strict=True):
+        probabilities = iter(times.probabilities)
+        for segment, its_words, its_pieces in zip(segments, timed, pieces, strict=True):
+            segment._scored_tokens = [(piece, next(probabilities)) for piece in its_pieces]
             if options.word_timestamps:
                 segment.words = its_words
             else:
