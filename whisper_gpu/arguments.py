@@ -70,7 +70,7 @@ def section(title: str | None) -> Callable[..., Any]:
 
 
 def declared(options: type) -> dict[str, Option]:
-    return {each.name: each.metadata["option"] for each in fields(options)}
+    return {each.name: each.metadata["option"] for each in fields(options) if each.metadata}
 
 
 def checked(known: Mapping[str, Option], given: Mapping[str, Any], noun: str) -> dict[str, Any]:

@@ -156,6 +156,8 @@ class TranscriptData(_Record):
     turns: list[Turn] | None = None  # with diarize, in order of their starts
     # Other programs do not save the recording's length, and the last segment's end stands for it.
     _is_duration_estimated: bool = field(default=False, compare=False, repr=False)
+    # The subtitles that it was read from, whose cues and styling `formats` keeps.
+    _subtitle_file: Any = field(default=None, compare=False, repr=False)
 
     schema_version: ClassVar[int] = SCHEMA_VERSION
     _KEYS = (

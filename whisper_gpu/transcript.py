@@ -25,12 +25,10 @@ class Transcript(TranscriptData):
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Open a saved JSON file with its edits, of which `notes` and `warnings` then tell."""
-        from whisper_gpu.formats import edits, reading
+        """Open subtitles, or saved JSON with its edits, of which `notes` and `warnings` tell."""
+        from whisper_gpu.formats import reading
 
-        transcript = cls.from_dict(reading.read_json(Path(path)))
-        edits.apply_edits(transcript)
-        return transcript
+        return reading.load(cls, Path(path))
 
     def rename_speakers(self, names: Mapping[str, str] | Sequence[str]) -> Self:
         """Change the labels in place, and return this transcript.
@@ -62,7 +60,7 @@ class Transcript(TranscriptData):
         format: str | None = None,
         **layout: Any,
     ) -> None:
-        """Write a txt, srt, vtt, tsv, json or rttm file; by default, what the ending names.
+        """Write a file in any format of docs/formats.md; by default, the one that its ending names.
 
         Subtitles follow the words if those were timed (`word_timestamps` or `subtitle_timing`).
         Otherwise the times within a segment are estimated.

@@ -52,10 +52,10 @@ class Console(logging.Handler):
     def text(self, line: str) -> None:
         self._check_stdout(self._print(line, sys.stdout))
 
-    def document(self, text: str) -> None:
-        """Put a file's content on stdout, in UTF-8 whatever the locale."""
+    def document(self, content: bytes) -> None:
+        """Put a file's content on stdout, whatever the locale."""
         try:
-            sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
+            sys.stdout.buffer.write(content)
             sys.stdout.buffer.flush()
         except OSError as error:
             _give_up(sys.stdout)

@@ -29,7 +29,11 @@ class LiveText:
         self._open: list[Word] = []  # final words that no segment holds yet
         self._language: str | None = None
         self._is_saved, self._has_warned, self._next_save = True, False, 0.0
-        self._streams_txt = files.is_stdout and files.plan.endings == ["txt"]
+        self._streams_txt = (
+            files.is_stdout
+            and files.plan.endings == ["txt"]
+            and not files.plan.layout.wants_paragraphs
+        )
 
     def show(self, update: "LiveUpdate") -> None:
         """Print whole segments and, on a terminal, keep the words after them on a line below."""

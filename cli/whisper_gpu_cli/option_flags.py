@@ -94,9 +94,12 @@ def transcribe_options(arguments: argparse.Namespace) -> dict[str, Any]:
     wanted = given.get("output_format", ())
     if "rttm" in wanted and not asking_for_speakers(options):
         raise OptionError("rttm says who spoke when: add --diarize")
+    needs_words = any(formats.SUBTITLE_FORMATS.intersection(wanted)) or given.get(
+        "mark_doubtful", False
+    )
     return options | {
         "vad_parameters": vad or None,
-        "subtitle_timing": not formats.SUBTITLE_FORMATS.isdisjoint(wanted),
+        "subtitle_timing": needs_words,
         "temperature": _temperatures(
             given.get("temperature") or 0.0, arguments.temperature_increment_on_fallback
         ),

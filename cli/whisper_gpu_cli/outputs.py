@@ -5,12 +5,12 @@ import errno
 import functools
 import os
 import tempfile
-from collections.abc import Sequence
-from dataclasses import fields
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from whisper_gpu import formats
+from whisper_gpu.arguments import declared
 from whisper_gpu.errors import OptionError
 from whisper_gpu.files import (
     DISK,
@@ -28,6 +28,7 @@ from whisper_gpu.files import (
     own_stem,
 )
 from whisper_gpu.formats import Layout
+from whisper_gpu.formats.documents import check_docx
 from whisper_gpu.transcript import Transcript
 from whisper_gpu_cli.console import Console
 from whisper_gpu_cli.option_flags import add_declared, named_files
@@ -71,8 +72,11 @@ def add_beside_input(output: Section) -> None:
 
 
 def read_layout(arguments: argparse.Namespace) -> Layout:
+    """It also refuses a format that could not be written, before any work is spent on it."""
     given = vars(arguments)
-    return Layout.parse(**{f.name: given[f.name] for f in fields(Layout) if f.name in given})
+    if "docx" in arguments.output_format:
+        check_docx()
+    return Layout.parse(**{name: given[name] for name in declared(Layout) if name in given})
 
 
 def note_unrecorded(verdicts: Sequence[Done], console: Console) -> None:
@@ -145,8 +149,9 @@ class Outputs:
         language: str | None = None,
     ) -> bool:
         """Write one input's files, or report why not. `language` is for their name."""
+        note = functools.partial(self._console.note, file=source)
         try:
-            self.save(source, transcript, origin, language)
+            self.save(source, transcript, origin, language, note)
         except Exception as error:  # whatever is wrong with one transcript must not end the others
             is_full = isinstance(error, WriteError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
             self.is_disk_full = is_full
@@ -155,17 +160,23 @@ class Outputs:
         return True
 
     def save(
-        self, source: str, transcript: Transcript, origin: Origin | None, language: str | None
+        self,
+        source: str,
+        transcript: Transcript,
+        origin: Origin | None,
+        language: str | None,
+        on_remark: Callable[[str], object] | None = None,
     ) -> None:
+        plan = self.plan
         if self.is_stdout:
-            [text] = formats.render(
-                transcript, self.plan.endings, self.plan.layout, own_stem(source)
-            ).values()
-            self._console.document(text)
+            files = formats.encode(
+                transcript, plan.endings, plan.layout, own_stem(source), on_remark
+            )
+            self._console.document(*files.values())
             return
         recording = self._recordings[source]
-        name = self.plan.name(recording, language or transcript.language)
-        remarks = self.plan.write(DISK, recording.subfolder, name, transcript, origin)
+        name = plan.name(recording, language or transcript.language)
+        remarks = plan.write(DISK, recording.subfolder, name, transcript, origin, on_remark)
         if recording.stem != own_stem(source):
             remarks.insert(0, f"writing {name}.*, as the usual name is taken or too long")
         for remark in remarks:

@@ -144,7 +144,7 @@ def test_writers_at_once_take_none_of_each_others_files_for_a_users():
     def write(writer):
         for turn in range(30):
             text = f"{writer} {turn}"
-            remarks.extend(folder.write("a", {"txt": text, "srt": text}, None))
+            remarks.extend(folder.write("a", dict.fromkeys(["txt", "srt"], text.encode()), None))
 
     threads = [threading.Thread(target=write, args=(writer,)) for writer in range(3)]
     for thread in threads:

@@ -137,6 +137,77 @@ def test_no_cue_hangs_over_silence(pauses):
         assert all(later.start - earlier.end < 1 for earlier, later in pairwise(its))
 
 
+def assert_paced(cues, end, cps, gap, longest=7000):
+    edges = [(0, 0), *(cue[:2] for cue in cues), (end, end)]
+    for (_, before), (start, stop, text), (after, _) in zip(edges, cues, edges[2:], strict=False):
+        assert after in (stop, end) or after - stop >= gap
+        if 1000 * len(text) / (stop - start) > cps and stop - start < longest:
+            assert (before == start or start - before < gap + 10) and after - stop <= gap + 10
+
+
+@settings(max_examples=120, deadline=None, derandomize=True)
+@given(
+    st.lists(
+        st.tuples(
+            st.sampled_from(ENGLISH),
+            st.sampled_from([0, 0, 0, 0.02, 0.05, 0.08, 0.1, 0.3, 1.1, 4]),
+            st.sampled_from([0.05, 0.1, 0.2, 0.4, 1.7]),
+        ),
+        min_size=1,
+        max_size=50,
+    ),
+    st.sampled_from([{}, {"max_cps": 12}, {"min_gap": 3, "fps": 25}, {"max_cue_duration": 2}]),
+)
+def test_cues_take_the_free_time_that_they_need_and_never_flicker(parts, layout):
+    words, time = [], 0
+    for text, pause, length in parts:
+        words.append(Word(text, round(time + pause, 2), round(time + pause + length, 2), 1))
+        time = words[-1].end
+    transcript = transcript_of(timed(words), duration=round(time + 0.5, 2))
+    cues = read_srt(transcript, **layout)
+    assert " ".join(text for *_, text in cues).split() == transcript.text.split()
+    gap = 1000 * layout.get("min_gap", 2) / layout.get("fps", 24)
+    longest = 1000 * layout.get("max_cue_duration", 7)
+    assert_paced(cues, round(transcript.duration * 1000), layout.get("max_cps", 20), gap, longest)
+
+
+def test_a_fast_cue_stays_longer_before_it_comes_on_early():
+    fast = spoken("Nobody could possibly read this so soon.", start=5, pace=0.1)  # 40 characters
+    assert read_srt(transcript_of(fast))[0][:2] == (5000, 7000)
+    assert read_srt(transcript_of(fast, duration=6.5))[0][:2] == (4500, 6500)
+    assert read_srt(transcript_of(fast), max_cps=None)[0][:2] == (5000, 6000)
+
+
+def test_cues_that_cannot_be_read_in_time_are_counted():
+    remarks = []
+    transcript = transcript_of(spoken("word " * 17, pace=0.1), duration=1.7)
+    render(transcript, ["srt", "vtt"], Layout(), "", remarks.append)
+    render(transcript_of(spoken("All is well.")), ["srt"], Layout(), "", remarks.append)
+    assert len(remarks) == 1 and re.match(r"2 of 2 cues .*: 2 too fast", remarks[0])
+
+
+@pytest.mark.parametrize(
+    ("piece", "characters", "cps"), [("今天", 16, 9), ("日の", 13, 4), ("한국어 ", 16, 12)]
+)
+def test_chinese_japanese_and_korean_have_their_own_limits(piece, characters, cps):
+    long = transcript_of(Segment(start=0, end=6, text=piece * (38 // len(piece))))
+
+    def widest(**layout):
+        return max(map(width, "\n".join(texts(long, **layout)).split("\n")))
+
+    assert widest() <= 2 * characters < widest(max_line_width=42)
+    short = transcript_of(Segment(start=0, end=0.5, text=piece.strip() * 6))
+    [(start, end, text)] = read_srt(short)
+    assert end - start == pytest.approx(1000 * len(text) / cps, abs=10)
+    assert read_srt(short, max_cps=20)[0][1] == 1000
+
+
+def test_a_translation_from_japanese_has_the_limits_of_its_own_script():
+    transcript = transcript_of(spoken("We walked down to the harbour at dawn."))
+    transcript.language = "ja"
+    assert read_srt(transcript) == [(0, 2400, "We walked down to the harbour at dawn.")]
+
+
 def test_breaks_follow_punctuation():
     text = (
         "We walked down to the harbour at dawn. The boats had already gone out to sea, "

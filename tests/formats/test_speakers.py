@@ -40,7 +40,7 @@ def talk():
 
 
 def files(transcript):
-    return render(transcript, EVERY_FORMAT, Layout(), "a talk")
+    return render(transcript, [name for name in EVERY_FORMAT if name != "docx"], Layout(), "a talk")
 
 
 def test_every_format_shows_who_speaks(talk):

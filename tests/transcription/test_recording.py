@@ -23,8 +23,8 @@ from tests.transcription.material import (
 from tests.transcription.scripted import ScriptedEngine, ScriptedWindow
 from whisper_gpu.audio import SAMPLE_RATE
 from whisper_gpu.errors import AudioError, ModelError
-from whisper_gpu.formats.cues import lay_out
 from whisper_gpu.formats.layout import Layout
+from whisper_gpu.formats.subtitles.grouping import lay_out
 from whisper_gpu.transcription.speech.excerpt import Excerpt
 from whisper_gpu_cli.main import main
 
@@ -94,7 +94,7 @@ def test_nothing_lies_in_a_pause(transcribe, options):
     after = "".join(s.text for s in transcript.segments if s.start > end)
     assert before + after == transcript.text
     assert words(before)[-1].endswith("disposed") and words(after)[:2] == ["had", "he"]
-    cues = lay_out(transcript, Layout())
+    cues = [cue for cue, _ in lay_out(transcript, Layout())]
     assert cues and all(cue.end / 1000 < start or cue.start / 1000 > end for cue in cues)
 
 

@@ -186,7 +186,7 @@ class Worker(Transcriber):
         if plan is None:
             return {"origin": json.dumps(origin), "remarks": remarks}
         store, name = self._storage.at(plan.folder), plan.name(recording, result.language)
-        remarks += plan.write(store, recording.subfolder, name, result, origin)
+        remarks.extend(plan.write(store, recording.subfolder, name, result, origin, remarks.append))
         # The driver has no use for the text.
         return {
             "remarks": list(map(rows.printable, remarks)),

@@ -62,11 +62,13 @@ class Folder:
         return entry.origin if entry and is_known else None
 
     def write(
-        self, name: str, texts: Mapping[str, str], origin: Origin | None, overwrite: bool = False
+        self,
+        name: str,
+        contents: Mapping[str, bytes],
+        origin: Origin | None,
+        overwrite: bool = False,
     ) -> list[str]:
-        """Write a text for each ending. Gives a line about each thing that the user should know."""
-        # A warning can hold a file's name, and so lone surrogates.
-        contents = {e: text.encode(errors="backslashreplace") for e, text in texts.items()}
+        """Write a file for each ending. Gives a line about each thing that the user should know."""
         with writing(self.file(name, next(iter(contents)))):
             self.store.make_folder(self.path)
             with self.store.lock(self.path):

@@ -114,11 +114,11 @@ class Recipe:
             chosen["known_speakers"] = [(each.name, each.digest) for each in options.known_speakers]
         if compute_type in _COARSE_TYPES:
             chosen["compute_type"] = compute_type
-        cues = _chosen(asdict(layout), asdict(Layout()))
+        chosen |= layout.chosen("transcripts to read")
         return cls(
             model and model_identity(model),
             _summary(chosen),
-            _summary(cues),
+            _summary(layout.chosen("subtitles")),
             language=None if options.multilingual else options.language,
             needs_record=bool(options.replace) or options.diarize,
             **more,

@@ -66,8 +66,14 @@ class Plan:
         return self.pattern.name(recording.path, recording.stem, language)
 
     def write(
-        self, store: Store, subfolder: str, name: str, result: TranscriptData, origin: Origin | None
+        self,
+        store: Store,
+        subfolder: str,
+        name: str,
+        result: TranscriptData,
+        origin: Origin | None,
+        on_remark: Callable[[str], object] | None = None,
     ) -> list[str]:
-        """Gives the remarks of `Folder.write`."""
-        texts = formats.render(result, self.endings, self.layout, name)
-        return self.folder_for(store, subfolder).write(name, texts, origin, self.overwrite)
+        """Gives the remarks of `Folder.write`. `on_remark` gets those of `formats.encode`."""
+        files = formats.encode(result, self.endings, self.layout, name, on_remark)
+        return self.folder_for(store, subfolder).write(name, files, origin, self.overwrite)

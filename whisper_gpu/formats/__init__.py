@@ -1,17 +1,19 @@
-"""A transcript as txt, srt, vtt, tsv, json or rttm, and those as files."""
+"""A transcript as text, subtitles, a table, JSON or a document, and those as files."""
 
 import json
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
 from pathlib import Path
 
 from whisper_gpu.errors import OptionError
-from whisper_gpu.formats.cues import lay_out
+from whisper_gpu.formats import documents
 from whisper_gpu.formats.drafts import write_by_draft
 from whisper_gpu.formats.layout import Layout
+from whisper_gpu.formats.paragraphs import split_paragraphs
 from whisper_gpu.formats.rttm import render_rttm
-from whisper_gpu.formats.subtitles import render_srt, render_vtt
+from whisper_gpu.formats.subtitles.rules import find_breaches, summary
+from whisper_gpu.formats.subtitles.track import Subtitles
 from whisper_gpu.formats.text import (
     joined_text,
     milliseconds,
@@ -21,7 +23,7 @@ from whisper_gpu.formats.text import (
 )
 from whisper_gpu.results import TranscriptData
 
-__all__ = ["EVERY_FORMAT", "FORMATS", "SUBTITLE_FORMATS", "Layout", "render", "save"]
+__all__ = ["EVERY_FORMAT", "FORMATS", "SUBTITLE_FORMATS", "Layout", "encode", "render", "save"]
 
 
 def _render_txt(transcript: TranscriptData) -> str:
@@ -64,27 +66,57 @@ def _render_json(transcript: TranscriptData) -> str:
     return json.dumps(transcript.to_dict(), ensure_ascii=False) + "\n"
 
 
-_SUBTITLES = {"srt": render_srt, "vtt": render_vtt}
 _PLAIN = {"txt": _render_txt, "tsv": _render_tsv, "json": _render_json}
-SUBTITLE_FORMATS = frozenset(_SUBTITLES)
-FORMATS = ("txt", "srt", "vtt", "tsv", "json")  # what "all" means: any transcript can give these
-EVERY_FORMAT = (*FORMATS, "rttm")
+SUBTITLE_FORMATS = frozenset({"srt", "vtt", "ass", "ttml"})
+FORMATS = ("txt", "srt", "vtt", "tsv", "json")  # what "all" means
+EVERY_FORMAT = (*FORMATS, "ass", "ttml", "md", "docx", "rttm")
 
 
 def render(
-    transcript: TranscriptData, formats: Iterable[str], layout: Layout, title: str = ""
+    transcript: TranscriptData,
+    formats: Iterable[str],
+    layout: Layout,
+    title: str = "",
+    on_remark: Callable[[str], object] | None = None,
 ) -> dict[str, str]:
-    """The text of each format. Subtitles share one layout; RTTM calls the recording `title`."""
-    texts, cues = {}, None
+    """The text of each format but docx, which is not text. Some call the recording `title`.
+
+    `on_remark` is told how many cues do not meet the layout's rules, if any.
+    """
+    texts, subtitles = {}, None
     for name in formats:
-        if name in _SUBTITLES:
-            cues = lay_out(transcript, layout) if cues is None else cues
-            texts[name] = _SUBTITLES[name](cues, layout.highlight_words)
+        if name in SUBTITLE_FORMATS:
+            subtitles = subtitles or Subtitles.of(transcript, layout)
+            texts[name] = subtitles.render(name)
+        elif name == "md":
+            texts[name] = documents.render_md(split_paragraphs(transcript, layout), title)
+        elif name == "txt" and layout.wants_paragraphs:
+            texts[name] = documents.render_plain(split_paragraphs(transcript, layout))
         elif name == "rttm":
             texts[name] = render_rttm(transcript, title)
         else:
             texts[name] = _PLAIN[name](transcript)
+    if subtitles and on_remark and (breaches := find_breaches(subtitles.with_text)):
+        on_remark(f"{summary(breaches, len(subtitles.with_text))} (convert --check lists them)")
     return texts
+
+
+def encode(
+    transcript: TranscriptData,
+    formats: Sequence[str],
+    layout: Layout,
+    title: str = "",
+    on_remark: Callable[[str], object] | None = None,
+) -> dict[str, bytes]:
+    """As `render`, but the bytes of each file, for any format."""
+    texts = render(
+        transcript, [name for name in formats if name != "docx"], layout, title, on_remark
+    )
+    # A title or a warning can hold a file's name, and so lone surrogates.
+    files = {name: text.encode(errors="backslashreplace") for name, text in texts.items()}
+    if "docx" in formats:
+        files["docx"] = documents.render_docx(split_paragraphs(transcript, layout), title)
+    return files
 
 
 def save(
@@ -97,8 +129,7 @@ def save(
             f"cannot save {path} as {name!r}: end the name in one of {', '.join(EVERY_FORMAT)}, "
             "or give one of them as format"
         )
-    text = render(transcript, [name], layout, path.stem)[name]
-    data = text.encode(errors="backslashreplace")  # a file's name may hold lone surrogates
+    data = encode(transcript, [name], layout, path.stem)[name]
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
         path.write_bytes(data)

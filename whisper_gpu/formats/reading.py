@@ -1,4 +1,4 @@
-"""A saved transcript, ours or another Whisper program's, back to its data."""
+"""A saved transcript, ours or another Whisper program's, or subtitles, back to its data."""
 
 import codecs
 import json
@@ -15,7 +15,9 @@ from msgspec.structs import astuple
 
 from whisper_gpu.errors import TranscriptError
 from whisper_gpu.formats import schemas
-from whisper_gpu.formats.text import clock, joined_text, letters, milliseconds
+from whisper_gpu.formats.edits import apply_edits
+from whisper_gpu.formats.subtitles.reading import read_subtitles
+from whisper_gpu.formats.text import clock, joined_text, letters, milliseconds, one_line
 from whisper_gpu.formats.timing import LETTERS_A_SECOND, share_out, stretched
 from whisper_gpu.results import SCHEMA_VERSION, Segment, TranscriptData, Turn, Word
 from whisper_gpu.text.scripts import UNSPACED
@@ -23,32 +25,77 @@ from whisper_gpu.text.scripts import UNSPACED
 T = TypeVar("T")
 Data = TypeVar("Data", bound=TranscriptData)
 
-_NOT_UTF8 = "not UTF-8 text: give a transcript's JSON, saved as UTF-8"
+_NOT_UTF8 = "not UTF-8 text: save it as UTF-8"
 _STRAY_BYTE = re.compile("[\udc80-\udcff]")
 # Deleting a list's last item leaves a comma behind. Strings are matched so as to be passed over.
 _STRING_OR_LAST_COMMA = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|,(?=\s*+[\]}])')
 _FIRST_SPECIAL_TOKEN = 50256  # in every Whisper vocabulary, no text has an id this high
 
 
-def read_json(path: Path) -> Any:
+def load(kind: type[Data], path: Path) -> Data:
+    text = read_text(path)
+    if subtitles := from_subtitles(kind, text, path.suffix):
+        return subtitles
+    return from_json(kind, text)
+
+
+def read_text(path: Path) -> str:
+    """Bytes that are not UTF-8 are kept as surrogates, for `check_decoded` to refuse."""
     try:
         data = path.read_bytes()
         # whisper.cpp writes each token's bytes, even where they are only part of a character.
-        text = data.decode(json.detect_encoding(data), "surrogateescape")
+        return data.decode(json.detect_encoding(data), "surrogateescape")
+    except OSError as error:
+        raise TranscriptError(f"{error.strerror}: check the path") from error
+    except UnicodeDecodeError as error:
+        raise TranscriptError(_NOT_UTF8) from error
+
+
+def check_decoded(text: str) -> None:
+    if stray := _STRAY_BYTE.search(text):
+        line = text.count("\n", 0, stray.start()) + 1
+        raise TranscriptError(f"line {line} is {_NOT_UTF8}")
+
+
+def from_subtitles(kind: type[Data], text: str, suffix: str = "") -> Data | None:
+    """A segment for each cue, whose place in the file is its `id`. None if these are none."""
+    file = read_subtitles(text, suffix.removeprefix(".").lower())
+    if file is None:
+        return None
+    check_decoded(text)
+    segments: list[dict[str, Any]] = [
+        {
+            "id": index,
+            "start": max(cue.start, 0) / 1000,
+            "end": max(cue.end, 0) / 1000,
+            "text": " " + one_line(cue.text) if cue.runs else "",
+            "speaker": cue.speaker or None,
+        }
+        for index, cue in enumerate(file.cues)
+    ]
+    transcript = from_dict(kind, sorted(segments, key=lambda segment: segment["start"]))
+    transcript._subtitle_file = file
+    return transcript
+
+
+def from_json(kind: type[Data], text: str) -> Data:
+    transcript = from_dict(kind, _parsed(text))
+    apply_edits(transcript)
+    return transcript
+
+
+def _parsed(text: str) -> Any:
+    try:
         return json.loads(
             _STRING_OR_LAST_COMMA.sub(r"\1", text),
             strict=False,  # allows a tab or a line break inside a string
             parse_constant=lambda name: None if name == "NaN" else float(name),
             object_pairs_hook=_without_repeated_keys,
         )
-    except OSError as error:
-        raise TranscriptError(f"{error.strerror}: check the path") from error
-    except UnicodeDecodeError as error:
-        raise TranscriptError(_NOT_UTF8) from error
     except json.JSONDecodeError as error:
         # The JSON is saved as one line, in which a column's number is of little help.
         near = error.doc[max(error.pos - 30, 0) : error.pos + 20]
-        remedy = f"correct it near {near!r}" if error.pos else "give a file made by -f json"
+        remedy = f"correct it near {near!r}" if error.pos else "give JSON or subtitles"
         raise TranscriptError(f"not valid JSON ({error}): {remedy}") from error
     except (ValueError, RecursionError) as error:
         cause = str(error).partition(";")[0]  # what follows is advice for programmers

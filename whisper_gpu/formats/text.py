@@ -9,6 +9,7 @@ from whisper_gpu.results import Segment, Turn
 from whisper_gpu.text.scripts import UNSPACED
 
 _BLANKS = re.compile(r"[\x00-\x20\x7f-\x9f\u2028\u2029]+")  # no-break spaces are kept
+_NOT_XML = re.compile(r"[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def one_line(text: str) -> str:
@@ -19,6 +20,11 @@ def one_line(text: str) -> str:
 def letters(text: str) -> str:
     """Text without spaces, tabs, line breaks and control characters."""
     return _BLANKS.sub("", text)
+
+
+def fit_for_xml(line: str) -> str:
+    """XML has no way to hold some code points, such as those of a name that is not UTF-8."""
+    return _NOT_XML.sub("\ufffd", line)
 
 
 def joined_text(segments: list[Segment]) -> str:

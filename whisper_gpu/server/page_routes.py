@@ -106,7 +106,7 @@ async def _convert(
 
     def convert() -> Response:
         transcript, title = Transcript.load(upload.path), PurePath(upload.name).stem
-        content = formats.render(transcript, [name], formats.Layout(), title)[name]
+        content = formats.encode(transcript, [name], formats.Layout(), title)[name]
         return Response(content, media_type="application/octet-stream")
 
     try:

@@ -8,12 +8,14 @@ import math
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import accumulate, groupby, pairwise
 
 from whisper_gpu.formats.layout import Layout
+from whisper_gpu.formats.subtitles import pacing
+from whisper_gpu.formats.subtitles.cue import Cue, runs_of
+from whisper_gpu.formats.subtitles.rules import Rules
+from whisper_gpu.formats.subtitles.units import Unit, split_units
 from whisper_gpu.formats.text import channel_label, milliseconds, width
-from whisper_gpu.formats.units import Unit, split_units
 from whisper_gpu.results import Segment, TranscriptData, known_duration
 from whisper_gpu.text.sentences import (
     CLAUSE_MARKS,
@@ -41,6 +43,7 @@ _RUN_ON = 4.0  # for each sentence that ends inside it
 _FULL = 3.0  # times the square of the share of its room that it fills, which evens cues out
 _SCRAP = 3.0  # if it fills little of its room
 _FLASH = 20.0  # times the share of the shortest duration that the next cue denies it
+_RUSH = 20.0  # times the share of its reading time that the cues around it deny it
 _BAD_WRAP = 0.7  # times how much worse than a break between phrases its last line break must be
 # The costs of a line.
 _LINE = 1000.0  # the fewest lines always win
@@ -61,32 +64,30 @@ _JAPANESE_PHRASE_EDGE = re.compile("[\u3041-\u309f][^\u3041-\u309f]")
 _Choices = Callable[[int], Iterator[tuple[int, float]]]
 
 
-@dataclass(slots=True)
-class Cue:
-    start: int  # milliseconds
-    end: int
-    lines: list[list[Unit]]
-    label: str = ""  # goes before the first line: a channel, or a speaker who takes over
-    speaker: str = ""
-
-
-def lay_out(transcript: TranscriptData, layout: Layout) -> list[Cue]:
+def lay_out(transcript: TranscriptData, layout: Layout) -> list[tuple[Cue, Rules]]:
     """Each channel has cues of its own, which overlap where people speak at once."""
-    tracks, duration = [], known_duration(transcript)
+    tracks = []
     for channel in dict.fromkeys(segment.channel for segment in transcript.segments):
         segments = [segment for segment in transcript.segments if segment.channel == channel]
-        end = milliseconds(max(segment.end for segment in segments))
-        if duration is None:
-            end += milliseconds(layout.min_cue_duration)
-        else:
-            end = max(end, int(duration * 1000))
+        end = last_time(transcript, segments, layout)
         for track in _tracks(segments):
             tracks.append((split_units(track, end, transcript.language), end, channel))
-    cues = []
+
+    ruled: list[tuple[Cue, Rules]] = []
     for units, end, channel in tracks:
-        if units:
-            cues += _lay_out_track(units, _labels(units, channel, len(tracks) > 1), end, layout)
-    return sorted(cues, key=lambda cue: cue.start)
+        if own := list(_lay_out_track(units, _labels(units, channel, len(tracks) > 1), layout)):
+            pacing.lengthen(own, end)
+            ruled += own
+    pacing.close_gaps(ruled)
+    return sorted(ruled, key=lambda pair: pair[0].start)
+
+
+def last_time(transcript: TranscriptData, segments: list[Segment], layout: Layout) -> int:
+    """How long the cues of these segments may stay, in milliseconds."""
+    end = milliseconds(max(segment.end for segment in segments))
+    if (duration := known_duration(transcript)) is None:
+        return end + milliseconds(layout.min_cue_duration)
+    return max(end, int(duration * 1000))
 
 
 def _tracks(segments: list[Segment]) -> list[list[Segment]]:
@@ -114,15 +115,23 @@ def _labels(units: list[Unit], channel: int | None, is_interleaved: bool) -> lis
     return labels
 
 
-def _lay_out_track(units: list[Unit], labels: list[str], end: int, layout: Layout) -> list[Cue]:
-    breaks = [_break_cost(*pair) for pair in pairwise(units)] + [0.0]
-    cues, indents = [], list(map(width, labels))
-    for first, stop in _cheapest_groups(len(units), _cue_choices(units, breaks, layout, indents)):
-        own = units[first:stop]
-        lines = _break_lines(own, breaks[first:stop], layout.max_line_width, indents[first])
-        cues.append(Cue(own[0].start, own[-1].end, lines, labels[first], own[0].speaker))
-    _fit_durations(cues, layout, end)
-    return cues
+def _lay_out_track(
+    track: list[Unit], labels: list[str], layout: Layout
+) -> Iterator[tuple[Cue, Rules]]:
+    """Each passage in one language has the rules of its own script."""
+    for _, passage in groupby(zip(track, labels, strict=True), lambda pair: pair[0].language):
+        units, its_labels = map(list, zip(*passage, strict=True))
+        rules = Rules.of(layout, "".join(unit.text for unit in units))
+        breaks = [_break_cost(*pair) for pair in pairwise(units)] + [0.0]
+        indents = list(map(width, its_labels))
+        choices = _cue_choices(units, breaks, rules, indents)
+        for first, stop in _cheapest_groups(len(units), choices):
+            own, label = units[first:stop], its_labels[first]
+            lines = _break_lines(own, breaks[first:stop], rules.max_width, indents[first])
+            yield (
+                Cue(own[0].start, own[-1].end, runs_of(lines), label, own[0].speaker, lines),
+                rules,
+            )
 
 
 def _break_cost(unit: Unit, following: Unit) -> float:
@@ -161,11 +170,11 @@ def _cheapest_groups(count: int, choices: _Choices) -> list[tuple[int, int]]:
 
 
 def _cue_choices(
-    units: list[Unit], breaks: list[float], layout: Layout, indents: list[int]
+    units: list[Unit], breaks: list[float], rules: Rules, indents: list[int]
 ) -> _Choices:
-    max_width, max_lines = layout.max_line_width or math.inf, layout.max_line_count or math.inf
-    max_units = layout.max_words_per_line or len(units)
-    longest, shortest = map(milliseconds, (layout.max_cue_duration, layout.min_cue_duration))
+    max_width, max_lines = rules.max_width, rules.max_lines
+    max_units, longest, shortest = rules.max_units or len(units), rules.longest, rules.shortest
+    column_time = 1000 / rules.max_cps / rules.character_width  # to read one, in milliseconds
     room = max_width * max_lines
     next_starts = [unit.start for unit in units[1:]] + [math.inf]
     earliest_wraps = _earliest_line_starts(units, max_width)
@@ -173,6 +182,7 @@ def _cue_choices(
     def choices(first: int) -> Iterator[tuple[int, float]]:
         start, speaker, indent = units[first].start, units[first].speaker, indents[first]
         lines, column, filled, cost = 1, indent - units[first].spaced, indent, _CUE
+        free_from = units[first - 1].end if first else start
         wrap = first  # the latest unit with which the last line can start
         for last in range(first, min(first + max_units, len(units))):
             unit = units[last]
@@ -187,6 +197,8 @@ def _cue_choices(
             shape = _SCRAP if share < 0.15 else _FULL * share * share
             if shown < shortest:
                 shape += _FLASH * (1 - shown / shortest)
+            if (free := next_starts[last] - free_from) < filled * column_time:
+                shape += _RUSH * (1 - free / (filled * column_time))
             if lines > 1:
                 best_wrap = min(breaks[max(earliest_wraps[last] - 1, first) : wrap])
                 shape += _BAD_WRAP * max(best_wrap - _BETWEEN_PHRASES, 0)
@@ -207,9 +219,9 @@ def _earliest_line_starts(units: list[Unit], max_width: float) -> list[int]:
 
 
 def _break_lines(
-    units: list[Unit], breaks: list[float], max_width: int | None, indent: int
+    units: list[Unit], breaks: list[float], max_width: float, indent: int
 ) -> list[list[Unit]]:
-    if max_width is None:
+    if max_width == math.inf:
         return [units]
 
     def choices(first: int) -> Iterator[tuple[int, float]]:
@@ -221,13 +233,3 @@ def _break_lines(
             yield last + 1, _LINE + breaks[last] + _LONG_LINE * min(column / max_width, 1) ** 2
 
     return [units[first:stop] for first, stop in _cheapest_groups(len(units), choices)]
-
-
-def _fit_durations(cues: list[Cue], layout: Layout, end: int) -> None:
-    longest, shortest = map(milliseconds, (layout.max_cue_duration, layout.min_cue_duration))
-    limits = [cue.start for cue in cues[1:]] + [max(end, cues[-1].end)]
-    for cue, limit in zip(cues, limits, strict=True):
-        cue.end = min(max(cue.end, cue.start + shortest), cue.start + longest, limit)
-    # The last cue cannot outlast the recording, so it comes on early instead.
-    last, earliest = cues[-1], cues[-2].end if len(cues) > 1 else 0
-    last.start = max(min(last.start, last.end - shortest), earliest)

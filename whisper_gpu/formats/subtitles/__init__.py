@@ -1,0 +1,1 @@
+"""Subtitles: grouping words into cues, pacing those, and reading and writing their files."""
