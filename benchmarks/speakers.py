@@ -1,12 +1,12 @@
 """Speaker labels: their errors, the time that they add, and how they scale.
 
     python -m benchmarks.speakers errors FOLDER...
-    python -m benchmarks.speakers time FILE --minutes 60
+    python -m benchmarks.speakers time FILE_OR_FOLDER --minutes 60
     python -m benchmarks.speakers length FOLDER --hours 1 10
 
 A folder's turns.tsv has the columns file, start, end, speaker and text; the times may be empty. In
 a folder with utterances.tsv (file, start, end) each file has one reader, and the files are also
-joined in shuffled pieces. `length` repeats that mix. Such folders are not transcribed.
+joined in shuffled pieces. `time` and `length` repeat that mix. Only `time` transcribes it.
 """
 
 import argparse
@@ -15,7 +15,6 @@ import csv
 import random
 import re
 import resource
-import statistics
 import time
 from collections import defaultdict
 from collections.abc import Sequence
@@ -122,33 +121,28 @@ def measure_errors(model: Model, folder: Path, options: dict[str, Any], save: Pa
         print(f"  {_describe(in_time)}", flush=True)
 
 
-def measure_time(
-    model: Model, path: Path, minutes: float | None, repeats: int, options: dict[str, Any]
-) -> None:
-    samples = whisper_gpu.load_audio(path)
-    samples = np.resize(samples, round(minutes * 60 * SAMPLE_RATE)) if minutes else samples
-    print(f"{len(samples) / SAMPLE_RATE / 60:.1f} minutes; medians of {repeats} runs")
+def measure_time(model: Model, samples: np.ndarray, repeats: int, options: dict[str, Any]) -> None:
+    """The two cases take turns, so that a busy machine slows both alike."""
+
+    def run(samples: np.ndarray, diarize: bool) -> tuple[float, float]:
+        wall, cpu = time.perf_counter(), time.process_time()
+        model.transcribe(samples, diarize=diarize, **options)
+        return time.perf_counter() - wall, time.process_time() - cpu
+
     # A GPU must first have met every size of batch.
     warm_up = samples if model.device.type == "cuda" else samples[: 5 * SAMPLE_RATE]
-    cases: dict[str, dict[str, Any]] = {
-        "plain": {},
-        "word times": {"word_timestamps": True},
-        "speakers": {"diarize": True},
-    }
-    for name, asked in cases.items():
-        model.transcribe(warm_up, **options, **asked)
-        runs = []
-        for _ in range(repeats):
-            wall, cpu = time.perf_counter(), time.process_time()
-            result = model.transcribe(samples, **options, **asked)
-            runs.append((time.perf_counter() - wall, time.process_time() - cpu))
-        wall, cpu = map(statistics.median, zip(*runs, strict=True))
-        found = f"; {len(result.speakers)} found" if result.speakers else ""
-        print(f"{name:10} {wall:8.2f} s; {cpu:8.2f} s of CPU{found}", flush=True)
+    for diarize in (False, True):
+        print(f"warm-up, diarize={diarize}: {run(warm_up, diarize)[0]:.2f} s", flush=True)
+    runs = [(run(samples, False), run(samples, True)) for _ in range(repeats)]
+    print(f"{len(samples) / SAMPLE_RATE / 60:.1f} minutes; medians of {repeats} runs")
+    for clock, (plain, labelled) in zip(("wall", "CPU"), np.median(runs, 0).T, strict=True):
+        added = f"{labelled - plain:+.2f} s, {labelled / plain - 1:+.0%}"
+        print(f"  {clock}: {plain:.2f} s, and {labelled:.2f} s with labels: {added}", flush=True)
 
 
-def measure_length(model: Model, folder: Path, lengths: Sequence[float]) -> None:
-    samples, spans = shuffled(folder)
+def measure_length(
+    model: Model, samples: np.ndarray, spans: list[Span], lengths: Sequence[float]
+) -> None:
     lap = spans[-1][1]
     label_alone(model, samples, len(samples) if model.device.type == "cuda" else BLOCK)
     for hours in lengths:
@@ -197,9 +191,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
             elif args.measure == "errors":
                 measure_errors(model, path, options, args.save)
             elif args.measure == "time":
-                measure_time(model, path, args.minutes, args.repeats, options)
+                samples = shuffled(path)[0] if path.is_dir() else whisper_gpu.load_audio(path)
+                if args.minutes:
+                    samples = np.resize(samples, round(args.minutes * 60 * SAMPLE_RATE))
+                measure_time(model, samples, args.repeats, options)
             else:
-                measure_length(model, path, args.hours)
+                measure_length(model, *shuffled(path), args.hours)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 
+from whisper_gpu.speakers import segmentation
 from whisper_gpu.speakers.embedding import MOST_SAMPLES, Embedder
 from whisper_gpu.speakers.segmentation import Segmenter
 from whisper_gpu_kernels import reference
@@ -23,6 +24,12 @@ def clip(voices):
 @pytest.mark.parametrize("kernels", [None, reference])
 def test_segmentation_matches_onnxruntime(weights, clip, kernels):
     ours = Segmenter(weights.segmentation, CPU, kernels).log_probabilities(clip)[0, ::8]
+    np.testing.assert_allclose(ours, ORIGINALS["segmentation"], atol=1e-3)
+
+
+def test_a_gpus_way_to_convolve_gives_the_same(weights, clip, monkeypatch):
+    monkeypatch.setattr(segmentation, "conv1d", segmentation._convolve_by_product)
+    ours = Segmenter(weights.segmentation, CPU).log_probabilities(clip.repeat(2, 1))[1, ::8]
     np.testing.assert_allclose(ours, ORIGINALS["segmentation"], atol=1e-3)
 
 

@@ -16,11 +16,10 @@ from torch import Tensor
 
 from whisper_gpu.engine import Engine
 
-_ROW_BYTES = 12 << 20  # of activations, for a chunk or a piece
-_MOST_ROWS = 256
-# A CPU gains nothing from more. On a GPU, passes are padded to a multiple of this, since cuDNN
-# plans again for every new shape.
-_FEWEST_ROWS = 16
+_ROW_BYTES = 6 << 20  # of activations, for a chunk or a piece
+# Rows in a pass. A GPU's passes are padded to one of these, since cuDNN plans again for every new
+# shape. A CPU gains nothing from more than the first.
+_SIZES = (16, 32, 64, 128)
 
 
 class _Row(NamedTuple):
@@ -32,8 +31,8 @@ class SharedPasses:
     """It holds no reference to the engine while it is idle, so that both can be collected."""
 
     def __init__(self, engine: Engine, network: Callable[[Tensor], Tensor]) -> None:
-        fitting = min(engine.scratch_bytes // _ROW_BYTES, _MOST_ROWS)
-        self._size = max(fitting // _FEWEST_ROWS, 1) * _FEWEST_ROWS
+        fitting = (size for size in _SIZES if size * _ROW_BYTES <= engine.scratch_bytes)
+        self._size = max(fitting, default=_SIZES[0])
         self._network = network
         self._waiting: deque[_Row] = deque()
         self._n_hurried = 0
@@ -99,7 +98,8 @@ class SharedPasses:
 
     async def _pass(self, engine: Engine, rows: list[np.ndarray]) -> np.ndarray:
         is_cuda = engine.device.type == "cuda"
-        rows += rows[-1:] * (-len(rows) % _FEWEST_ROWS if is_cuda else 0)
+        if is_cuda:
+            rows += rows[-1:] * min(size - len(rows) for size in _SIZES if size >= len(rows))
         joined = await asyncio.to_thread(_join, rows, is_cuda)
         output = engine.with_memory(
             lambda: self._network(joined.to(engine.device, non_blocking=is_cuda))

@@ -4,11 +4,12 @@ The network is a bank of band-pass filters (SincNet), four bidirectional LSTM la
 Its three voices are numbered anew in every chunk.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 
 import torch
 from torch import Tensor
-from torch.nn.functional import conv1d, instance_norm, leaky_relu_, linear, max_pool1d
+from torch.nn.functional import conv1d, group_norm, leaky_relu_, linear, max_pool1d
 
 from whisper_gpu_kernels import Operations
 
@@ -23,6 +24,8 @@ _HIDDEN = 128
 # The ONNX file numbers its nameless tensors. An LSTM layer has three in a row, from these.
 _LSTM_LAYERS = (783, 826, 869, 912)
 _HEAD = ((915, "linear.0"), (916, "linear.1"), (917, "classifier"))
+# Chunks that are filtered at once. One chunk's output fits a CPU's cache; on a GPU it takes 21 MB.
+_FILTERED_ON_CPU, _FILTERED_ON_GPU = 1, 8
 
 
 class Segmenter:
@@ -31,8 +34,8 @@ class Segmenter:
     ) -> None:
         """`kernels` run a layer's recurrence in one launch, where torch needs one for each step."""
         self._tensors = {k: v.to(device) for k, v in tensors.items() if "LSTM" not in k}
-        self._kernels = kernels
-        self._lstm = _as_torch_lstm(tensors, device)
+        state = {name: each.to(device) for name, each in _lstm_state(tensors).items()}
+        self._lstm = partial(_lstm_on_kernels, kernels, state) if kernels else _torch_lstm(state)
         membership = [[float(voice in voices) for voice in range(N_VOICES)] for voices in _CLASSES]
         self._membership = torch.tensor(membership, device=device)
 
@@ -42,10 +45,8 @@ class Segmenter:
 
     def log_probabilities(self, chunks: Tensor) -> Tensor:
         """(n, samples) to (n, frames, classes)."""
-        # On a CPU, one chunk at a time keeps the filters' 5 MB of output in the cache.
-        parts = chunks.split(1) if chunks.is_cpu else [chunks]
-        x = torch.cat([self._features(part) for part in parts])
-        x = self._with_kernels(x, self._kernels) if self._kernels else self._lstm(x)[0]
+        parts = chunks.split(_FILTERED_ON_CPU if chunks.is_cpu else _FILTERED_ON_GPU)
+        x = self._lstm(torch.cat([self._features(part) for part in parts]))
         for index, (number, name) in enumerate(_HEAD):
             x = leaky_relu_(x) if index else x
             x = linear(x, self._tensors[f"onnx::MatMul_{number}"].T, self._tensors[f"{name}.bias"])
@@ -57,32 +58,30 @@ class Segmenter:
         def weights(name: str) -> tuple[Tensor, Tensor]:
             return self._tensors[f"sincnet.{name}.weight"], self._tensors[f"sincnet.{name}.bias"]
 
-        x = instance_norm(chunks[:, None], None, None, *weights("wav_norm1d"))
-        x = conv1d(x, self._tensors[_FILTERS], stride=_FILTER_STRIDE).abs_()
+        def normalise(x: Tensor, name: str) -> Tensor:
+            return group_norm(x, x.shape[1], *weights(name))  # each channel, over time
+
+        convolve = _convolve_by_product if chunks.is_cuda else conv1d
+        x = normalise(chunks[:, None], "wav_norm1d")
+        x = convolve(x, self._tensors[_FILTERS], stride=_FILTER_STRIDE).abs_()
         for layer in range(3):
-            x = conv1d(x, *weights(f"conv1d.{layer}")) if layer else x
-            x = leaky_relu_(
-                instance_norm(max_pool1d(x, 3), None, None, *weights(f"norm1d.{layer}"))
-            )
-        return x.transpose(1, 2)
-
-    def _with_kernels(self, x: Tensor, kernels: Operations) -> Tensor:
-        lengths = torch.full((len(x),), x.shape[1], dtype=torch.int32, device=x.device)
-
-        def run(x: Tensor, name: str) -> Tensor:
-            own = {
-                part: getattr(self._lstm, f"{part}_{name}")
-                for part in ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
-            }
-            gates = linear(x, own["weight_ih"], own["bias_ih"] + own["bias_hh"])
-            return kernels.lstm(gates, own["weight_hh"], lengths, x.new_zeros(len(x), 2, _HIDDEN))
-
-        for layer in range(len(_LSTM_LAYERS)):
-            x = torch.cat([run(x, f"l{layer}"), run(x.flip(1), f"l{layer}_reverse").flip(1)], -1)
-        return x
+            x = convolve(x, *weights(f"conv1d.{layer}")) if layer else x
+            x = leaky_relu_(normalise(max_pool1d(x, 3), f"norm1d.{layer}"))
+        return x.mT
 
 
-def _as_torch_lstm(tensors: Mapping[str, Tensor], device: torch.device) -> torch.nn.LSTM:
+def _convolve_by_product(
+    x: Tensor, weight: Tensor, bias: Tensor | None = None, stride: int = 1
+) -> Tensor:
+    """`conv1d` without cuDNN, which rounds to TF32.
+
+    The norms raise that noise in the quiet bands, until it moves a probability by as much as 0.15.
+    """
+    windows = x.mT.unfold(1, weight.shape[2], stride)  # (n, time, channels, taps)
+    return linear(windows.flatten(2).contiguous(), weight.flatten(1), bias).mT.contiguous()
+
+
+def _lstm_state(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     """ONNX stacks the two directions, and orders the gates i, o, f, c. torch has i, f, c, o."""
     state = {}
     for layer, first in enumerate(_LSTM_LAYERS):
@@ -90,12 +89,30 @@ def _as_torch_lstm(tensors: Mapping[str, Tensor], device: torch.device) -> torch
         parts = {"weight_ih": inputs, "weight_hh": hidden}
         parts["bias_ih"], parts["bias_hh"] = biases.chunk(2, dim=1)
         for name, both in parts.items():
-            both = both.unflatten(1, (4, _HIDDEN))[:, [0, 2, 3, 1]].flatten(1, 2)
+            both = both.unflatten(1, (4, _HIDDEN))[:, [0, 2, 3, 1]].flatten(1, 2).contiguous()
             state[f"{name}_l{layer}"], state[f"{name}_l{layer}_reverse"] = both
+    return state
+
+
+def _torch_lstm(state: dict[str, Tensor]) -> Callable[[Tensor], Tensor]:
     shape = state["weight_ih_l0"].shape[1], _HIDDEN, len(_LSTM_LAYERS)
     # Made without memory, since initial weights would be drawn from the caller's random numbers.
     lstm = torch.nn.LSTM(
         *shape, batch_first=True, bidirectional=True, device="meta", dtype=torch.float32
     )
-    lstm.requires_grad_(False).eval().to_empty(device=device).load_state_dict(state)
-    return lstm
+    lstm.requires_grad_(False).eval().load_state_dict(state, assign=True)
+    lstm.flatten_parameters()  # for cuDNN
+    return lambda x: lstm(x)[0]
+
+
+def _lstm_on_kernels(kernels: Operations, state: dict[str, Tensor], x: Tensor) -> Tensor:
+    lengths = torch.full((len(x),), x.shape[1], dtype=torch.int32, device=x.device)
+
+    def run(x: Tensor, name: str) -> Tensor:
+        bias = state[f"bias_ih_{name}"] + state[f"bias_hh_{name}"]
+        gates, start = linear(x, state[f"weight_ih_{name}"], bias), x.new_zeros(len(x), 2, _HIDDEN)
+        return kernels.lstm(gates, state[f"weight_hh_{name}"], lengths, start)
+
+    for layer in range(len(_LSTM_LAYERS)):
+        x = torch.cat([run(x, f"l{layer}"), run(x.flip(1), f"l{layer}_reverse").flip(1)], -1)
+    return x
