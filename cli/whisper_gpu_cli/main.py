@@ -10,8 +10,8 @@ from whisper_gpu_cli import interrupts
 from whisper_gpu_cli.console import COULD_NOT_START, INTERRUPTED, Console
 
 # Each is a module with `build_parser` and `run`, imported only when chosen.
-_COMMANDS = ("transcribe", "convert", "doctor", "serve", "listen", "cluster")
-_RESERVED = ("align", "download")
+_COMMANDS = ("transcribe", "convert", "doctor", "download", "serve", "listen", "cluster")
+_RESERVED = ("align",)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

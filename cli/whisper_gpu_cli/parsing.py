@@ -65,7 +65,7 @@ class Parser(argparse.ArgumentParser):
         """`files` names the files in the usage line. Without it, the command takes none."""
         usage = f"{prog} {files}... [options]" if files else f"{prog} [options]"
         super().__init__(prog, usage, formatter_class=argparse.RawDescriptionHelpFormatter, **text)
-        self._takes_files = bool(files)
+        self._takes_files, self._noun = bool(files), "model" if files == "MODEL" else "file"
         if files:
             self.add_argument("files", nargs="*", metavar=files, help=files_help)
         self.add_argument("--version", action="version", version=f"whisper-gpu {__version__}")
@@ -87,7 +87,7 @@ class Parser(argparse.ArgumentParser):
         arguments = self.parse_args(flags)
         arguments.files = [*files, *rest]
         if self._takes_files and not arguments.files:
-            self.error("no file given")
+            self.error(f"no {self._noun} given")
         if arguments.files and not self._takes_files:
             self.error(f"{arguments.files[0]} is not an option, and this command takes no files")
         return arguments

@@ -10,6 +10,7 @@ A switch may stand alone or take True or False. Hyphens work in place of undersc
 other commands, each with its own --help:
   whisper-gpu convert    write saved transcripts in other formats
   whisper-gpu doctor     show the device, the kernels in use and the cached models
+  whisper-gpu download   fetch models for a machine that will be offline
   whisper-gpu serve      serve OpenAI's audio API and a page for the browser
   whisper-gpu listen     caption the microphone, or PCM on standard input
   whisper-gpu cluster    transcribe an archive on many GPUs and machines

@@ -8,7 +8,7 @@ import threading
 import time
 
 import pytest
-from huggingface_hub import constants, hf_hub_url
+from huggingface_hub import constants, hf_hub_download, hf_hub_url
 from safetensors.torch import save
 
 from tests.model.mock_hub import MockHub
@@ -16,6 +16,7 @@ from tests.model.writers import write_pt
 from whisper_gpu.errors import ModelError
 from whisper_gpu.model.checkpoints import available_models, cached_models, open_checkpoint
 from whisper_gpu.model.checkpoints.hub import locate
+from whisper_gpu_cli.main import main
 
 CONFIG = b'{"model_type": "whisper"}'
 INDEX = json.dumps({"weight_map": {"a": "1.safetensors", "b": "2.safetensors"}}).encode()
@@ -79,6 +80,57 @@ def test_an_interrupted_download_is_completed_next_time(hub):
     assert (locate("someone/model", None) / "2.safetensors").read_bytes() == b"second"
     assert hub.served.count("1.safetensors") == 1
     assert [(model.name, model.size) for model in cached_models()] == [("someone/model", 11)]
+
+
+@pytest.fixture
+def cut_off(hub, monkeypatch):
+    """The download of a model's weights has broken off half way. Gives their bytes."""
+    monkeypatch.setattr(constants, "DOWNLOAD_CHUNK_SIZE", 100)
+    hub.files, hub.cut = {"model.safetensors": bytes(range(200)) * 10}, "model.safetensors"
+    with pytest.raises(ModelError, match="try again"):
+        locate("base", None)
+    hub.cut, hub.is_reachable = None, True
+    return hub.files["model.safetensors"]
+
+
+def test_a_download_resumes_inside_a_file(hub, cut_off):
+    assert (locate("base", None) / "model.safetensors").read_bytes() == cut_off
+    assert (hub.served, hub.skipped) == (["model.safetensors"], {"model.safetensors": 1000})
+
+
+def test_a_damaged_part_is_not_built_on(hub, cut_off, tmp_path):
+    next(tmp_path.rglob("*.part")).write_bytes(bytes(1000))
+    with pytest.raises(ModelError, match=r"wrong hash.*try again"):
+        locate("base", None)
+    assert (locate("base", None) / "model.safetensors").read_bytes() == cut_off
+
+
+def test_a_whole_model_is_found_after_the_main_branch_has_moved(hub, tmp_path):
+    hub.files = {"config.json": CONFIG, "model.safetensors": b"weights"}
+    folder = locate("base", tmp_path)
+    hub.commit, hub.files["model.safetensors"] = "a" * 40, b"a fine-tune"
+    hf_hub_download("openai/whisper-base", "model.safetensors", revision="own", cache_dir=tmp_path)
+    hub.commit = "b" * 40
+    hf_hub_download("openai/whisper-base", "config.json", cache_dir=tmp_path)
+    hub.is_reachable = False
+    assert locate("base", tmp_path) == locate(folder.parents[1], None) == folder
+    assert [model.name for model in cached_models(tmp_path)] == ["base"]
+
+
+def test_the_command_downloads_all_that_is_needed_offline(
+    hub, narrow, tmp_path, monkeypatch, capsys
+):
+    hub.files, asked = {"model.safetensors": save(narrow.state_dict())}, []
+    monkeypatch.setattr("whisper_gpu.speakers.load_weights", lambda *places: asked.append(places))
+    assert main(["download", "base", "meduim"]) == 2 and not hub.served
+    assert main(["download", "base", "--model_dir", str(tmp_path)]) == 0
+    assert asked == [(None, str(tmp_path))]
+
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    capsys.readouterr()
+    assert main(["download", "small", "base", "--diarize", "no", "--model_dir", str(tmp_path)]) == 1
+    said = capsys.readouterr().err
+    assert "whisper-small is not in" in said and "base is ready" in said and len(asked) == 1
 
 
 def test_an_offline_machine(hub, monkeypatch):

@@ -54,23 +54,34 @@ def hub_folder(root: CacheRoot) -> Path:
     return Path(constants.HF_HUB_CACHE if root is None else root).expanduser()
 
 
-def snapshot(repository: str, root: CacheRoot) -> Path | None:
-    """The folder of whatever files have been downloaded from a repository."""
-    return main_snapshot(hub_folder(root) / f"models--{repository.replace('/', '--')}")
+def cache_entry(repository: str, root: CacheRoot) -> Path:
+    return hub_folder(root) / f"models--{repository.replace('/', '--')}"
 
 
-def main_snapshot(entry: Path) -> Path | None:
+def snapshots(entry: Path) -> list[Path]:
+    """The folders of whatever has been downloaded from a repository's main branch, latest first.
+
+    Any program that fetches one file after the branch has moved starts a new folder.
+    """
     # The cache's layout is documented, and importing the hub's client would slow every start.
     try:
-        return entry / "snapshots" / (entry / "refs" / "main").read_text().strip()
-    except OSError:
-        return None
+        refs = filter(Path.is_file, (entry / "refs").rglob("*"))
+        commits = {ref: ref.read_text().strip() for ref in refs}
+        main = entry / "snapshots" / commits[entry / "refs" / "main"]
+        # One that a ref names is of another branch, and may hold other weights.
+        earlier = [path for path in entry.glob("snapshots/*") if path.name not in commits.values()]
+        return [main, *sorted(earlier, key=os.path.getmtime, reverse=True)]
+    except (KeyError, OSError, ValueError):
+        return []
+
+
+def is_whole(folder: Path) -> bool:
+    files = layout.weight_files(folder)
+    return bool(files) and all(map(Path.is_file, files))
 
 
 def whole_snapshot(repository: str, root: CacheRoot) -> Path | None:
-    folder = snapshot(repository, root)
-    files = layout.weight_files(folder) if folder else []
-    return folder if files and all(map(Path.is_file, files)) else None
+    return next(filter(is_whole, snapshots(cache_entry(repository, root))), None)
 
 
 def _openai_files(name: str, root: CacheRoot) -> list[Path]:

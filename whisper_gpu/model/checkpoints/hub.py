@@ -10,9 +10,10 @@ from whisper_gpu.errors import ModelError
 from whisper_gpu.model.checkpoints import layout
 from whisper_gpu.model.checkpoints.cache import (
     CacheRoot,
+    cache_entry,
     hub_folder,
-    main_snapshot,
-    snapshot,
+    is_whole,
+    snapshots,
     whole_snapshot,
 )
 from whisper_gpu.model.checkpoints.formats import MODEL_SUFFIXES
@@ -40,7 +41,8 @@ def source_of(name: str | os.PathLike[str]) -> Path | str:
     if isinstance(name, str) and name in REPOSITORIES:
         return REPOSITORIES[name]
     if os.path.exists(path):
-        return main_snapshot(path) or path
+        folders = snapshots(path) or [path]
+        return next(filter(is_whole, folders), folders[0]) if len(folders) > 1 else folders[0]
     if path.suffix in MODEL_SUFFIXES and os.path.isdir(path.parent):
         raise ModelError(f"unknown model {os.fspath(name)!r}: there is no file {path.absolute()}")
     if isinstance(name, str) and _HUB_ID.fullmatch(name):
@@ -82,8 +84,14 @@ def _fetch(repository: str, root: CacheRoot, job: Callable[[_Download], Path | N
     """Run `job`, and turn whatever goes wrong into one line."""
     from huggingface_hub import constants, errors, hf_hub_download
 
+    from whisper_gpu.model.checkpoints.resuming import download_blob
+
+    entry = cache_entry(repository, root)
+
     def download(name: str) -> Path | None:
         try:
+            if name.endswith(MODEL_SUFFIXES):
+                download_blob(repository, name, entry)
             return Path(hf_hub_download(repository, name, cache_dir=hub_folder(root)))
         except errors.RemoteEntryNotFoundError:
             return None
@@ -98,7 +106,7 @@ def _fetch(repository: str, root: CacheRoot, job: Callable[[_Download], Path | N
             "check the name, or set HF_TOKEN if the model is private or gated"
         ) from error
     except errors.LocalEntryNotFoundError as error:
-        state = "only partly" if snapshot(repository, root) else "not"
+        state = "only partly" if snapshots(entry) else "not"
         remedy = "unset HF_HUB_OFFLINE" if constants.HF_HUB_OFFLINE else "check the connection"
         raise ModelError(
             f"{repository} is {state} in {hub_folder(root)}, and the hub cannot be reached or "

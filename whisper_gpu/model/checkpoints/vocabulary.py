@@ -48,9 +48,9 @@ def _on_this_machine(
     yield layout.first_present(folder, layout.VOCABULARIES)
     for place in dict.fromkeys([root, None]):
         for name, repository in REPOSITORIES.items():
-            snapshot = cache.snapshot(repository, place)
-            if snapshot and name.endswith(".en") != multilingual:
-                yield layout.first_present(snapshot, layout.VOCABULARIES)
+            if name.endswith(".en") != multilingual:
+                for snapshot in cache.snapshots(cache.cache_entry(repository, place)):
+                    yield layout.first_present(snapshot, layout.VOCABULARIES)
     package = find_spec("whisper")  # openai-whisper, which takes seconds to import
     if package and package.origin:
         asset = "multilingual.tiktoken" if multilingual else "gpt2.tiktoken"
