@@ -168,9 +168,8 @@ class Options:
         "up to 5000 names and terms to favour: with commas, or in a .txt file",
         server="keywords[]",
     )
-    # None prompts only a doubtful window.
-    condition_on_previous_text: bool | None = _language(
-        None, SWITCH, "prompt each window with the text before it; True selects sequential mode"
+    condition_on_previous_text: bool = _language(
+        False, SWITCH, "prompt each window with the text before it; True selects sequential mode"
     )
     prefix: Prompt | None = _python_only(None, _PROMPT, "text that the model must start with")
 

@@ -89,4 +89,4 @@ class ScriptedWindow:
         """A segment for every two seconds, numbered so that they are not a loop."""
         times = [*range(0, max(round(self.seconds), 1), 2), self.seconds]
         spans = pairwise(times)
-        return self.says(*(p for a, b in spans for p in (a, f"{text} {a}", b)), **scores)
+        return self.says(*(p for a, b in spans for p in (a, f"{text} {a},", b)), **scores)

@@ -62,7 +62,7 @@ def test_channels_are_merged_by_time(engine, mode):
 def test_a_channel_that_appears_further_on_is_not_lost(engine):
     late = np.stack([0 * join(2), join(2)], axis=1)
     result = engine.transcribe(save(silence(5)) + save(late), split_channels=True, language="en")
-    assert [segment.start >= 4 for segment in result.segments] == [True, True]
+    assert result.text == " Line 0, Line 2," and result.segments[0].start >= 4
 
 
 def test_every_format_labels_the_channel_and_keeps_its_limits(tmp_path):

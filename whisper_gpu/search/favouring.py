@@ -16,7 +16,10 @@ from whisper_gpu_kernels.batch import Batch, bucket
 
 from .terms import ROOT, TermTree
 
-X = {"start": 2.0, "on": 3.0, "mode": 1}
+# In nats. A long list begins with half of the common syllables, so a term's first token gains
+# little. Going on with a term is much more specific.
+START_BONUS = 2.0
+ONWARD_BONUS = 5.0
 
 
 class Fanout(NamedTuple):
@@ -89,23 +92,17 @@ class TermFavourer:
         node = onward.where(goes_on, anew)
 
         # 3. A hypothesis that has left a term unfinished gives back what it gained on it.
-        mode = X["mode"]
-        gain = torch.where(goes_on, X["on"], X["start"])
-        if mode == 1:
-            gain = gain - self._dilution[parent]
-        change = -owed.where(~goes_on, 0.0) * (mode > 0)
+        rows.scores[row, position] -= owed.where(~goes_on & (rows.live[row] != 0), 0.0)
+        gain = torch.where(goes_on, ONWARD_BONUS, START_BONUS) - self._dilution[parent]
         is_unfinished = (node != ROOT) & (self._nodes[root + node, 3] == 0)
         owed = (owed.where(goes_on, 0.0) + gain).where(is_unfinished, 0.0)
 
         # 4. Give the bonuses.
         branches, branch_tokens = self._children(root, node, fanout.branches)
         may_go_on = (branches != ROOT) & (node != ROOT)[:, None]
-        bonuses = torch.cat([X["start"] * (starts != ROOT), X["on"] * may_go_on], dim=1)
+        bonuses = torch.cat([START_BONUS * (starts != ROOT), ONWARD_BONUS * may_go_on], dim=1)
         tokens = torch.cat([start_tokens, branch_tokens], dim=1)
         dilution = (logits.softmax(dim=1).gather(1, tokens) * bonuses.expm1()).sum(dim=1).log1p()
-        if mode == 2:
-            change = change + dilution
-        rows.scores[row, position] += change.where(rows.live[row] != 0, 0.0)
         self._node[row], self._owed[row], self._dilution[row] = node, owed, dilution
         logits.scatter_reduce_(1, tokens, logits.gather(1, tokens) + bonuses, "amax")
 

@@ -18,7 +18,6 @@ class TermTree:
     """Node 0 is the root, and a node's children are numbered in a row."""
 
     nodes: np.ndarray  # (nodes, 4): its token, its first child, its children, whether a term ends
-    n_terms: int
 
     @property
     def n_starts(self) -> int:
@@ -45,7 +44,7 @@ def term_tree(tokenizer: Tokenizer, terms: tuple[str, ...]) -> TermTree:
         children = [child for child in node.items() if child[0] is not None]
         nodes.append((token, len(order), len(children), None in node))
         order += children
-    return TermTree(np.array(nodes, np.int64), len(terms))
+    return TermTree(np.array(nodes, np.int64))
 
 
 def _spellings(tokenizer: Tokenizer, term: str) -> Iterator[list[int]]:

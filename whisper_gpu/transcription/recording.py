@@ -2,6 +2,7 @@
 
 import asyncio
 import traceback
+from copy import copy
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -20,8 +21,9 @@ from .speech.crosstalk import ChannelGroup, ChannelReader
 from .speech.excerpt import Excerpt
 from .speech.finder import SpeechFinder
 from .spelling import Speller
-from .tasks import read_ahead, start_within, task_group, together
+from .tasks import FIRST, LATER, read_ahead, start_within, task_group, together
 from .window.attempts import DecodingPlan
+from .window.seams import without_doubles
 from .window.transcribe import ExcerptText, WindowContext, transcribe_excerpt
 
 if TYPE_CHECKING:
@@ -140,10 +142,10 @@ async def _transcribe_in_parallel(
                 confirm = partial(watch.confirm, excerpt)
                 return await transcribe_excerpt(plan, excerpt, confirm, context)
             except LanguageInDoubtError:
-                context.pass_on([])  # later windows may hold every slot while they wait for this
-            stretches = await watch.split(excerpt)
+                stretches = await watch.split(excerpt)
+        later = WindowContext(context.priority)
         texts = await together(
-            transcribe_excerpt(plan, stretch, code, WindowContext(context.is_first and index == 0))
+            transcribe_excerpt(plan, stretch, code, later if index else context)
             for index, (stretch, code) in enumerate(stretches)
         )
         for text, (_, code) in zip(texts, stretches, strict=True):
@@ -156,12 +158,12 @@ async def _transcribe_in_parallel(
     started: asyncio.Queue[tuple[float, asyncio.Task[ExcerptText]] | None] = asyncio.Queue()
     async with task_group() as group:
         group.create_task(_assemble_in_order(started, builder))
-        context = WindowContext(is_first=True)
+        context = WindowContext(FIRST, takes_prefix=True)
         async for excerpt in speech:
-            limit = asyncio.Semaphore() if context.is_first else read_ahead(engine)
+            limit = asyncio.Semaphore() if context.priority == FIRST else read_ahead(engine)
             task = await start_within(limit, group, partial(transcribe, excerpt, context))
             started.put_nowait((excerpt.end, task))
-            context = WindowContext(previous_text=context.own_text)
+            context = WindowContext(LATER)
         started.put_nowait(None)
 
     # 3. With `multilingual`, the recording's language is the one that was spoken most.
@@ -175,10 +177,13 @@ async def _assemble_in_order(
     builder: TranscriptBuilder,
 ) -> None:
     """The queue holds the end time and the task of each excerpt, and then None."""
+    previous = None
     while item := await started.get():
         end, task = item
         text = await task
-        builder.add(text.segments, text.warnings())
+        segments = without_doubles(text.segments, previous)
+        previous = copy(text.segments[-1]) if text.segments else None  # a callback may change it
+        builder.add(segments, text.warnings())
         builder.advance(end)
 
 

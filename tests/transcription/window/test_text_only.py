@@ -1,15 +1,20 @@
 """Text decoded without timestamps: when it is accepted, and when it is decoded again."""
 
+import contextlib
 import dataclasses
 from itertools import product
 
+import av
 import numpy as np
 import pytest
 
-from tests.transcription.material import assert_in_order, clip
+from tests.transcription.material import assert_in_order, clip, join, words
 from tests.transcription.scripted import ScriptedEngine
 
 TEXT = " And Mister John Dashwood had then leisure to consider how much there might be to do."
+TIMED = (
+    " This is timed, and it contains considerably more letters than whatever came before it did."
+)
 
 
 def evenly(start, end):
@@ -17,7 +22,7 @@ def evenly(start, end):
 
 
 def with_gap(tokens):
-    return [*np.linspace(0, 2, 8), *np.linspace(5, 7, len(tokens) - 7)]
+    return [*np.linspace(0, 1, 8), *np.linspace(6, 7, len(tokens) - 7)]
 
 
 @pytest.fixture
@@ -25,7 +30,7 @@ def run(tiny_checkpoint):
     def transcribe(align, scores=(), **options):
         def decode(window, search):
             if search.timestamps:
-                return window.says_throughout(" timed")
+                return window.says(0, TIMED, window.seconds)
             return window.says(TEXT, **dict(scores))
 
         engine = ScriptedEngine(tiny_checkpoint, decode, align=align)
@@ -52,9 +57,9 @@ def test_text_that_covers_the_speech_is_decoded_and_aligned_once(run):
 @pytest.mark.parametrize(
     ("align", "scores"),
     [
-        pytest.param(evenly(3, 7), {}, id="skips the start"),
+        pytest.param(evenly(5, 7), {}, id="skips the start"),
         pytest.param(with_gap, {}, id="skips the middle"),
-        pytest.param(evenly(0, 4), {}, id="stops early"),
+        pytest.param(evenly(0, 2), {}, id="stops early"),
         pytest.param(evenly(0, 7), {"logprob": -1.5}, id="unsure"),
         pytest.param(evenly(0, 7), {"ending": "limit"}, id="token limit"),
     ],
@@ -81,29 +86,42 @@ def test_so_does_a_checkpoint_that_names_no_alignment_heads(tiny_checkpoint):
     assert [search.timestamps for search in engine.searches] == [True]
 
 
-@pytest.mark.parametrize(
-    ("logprob", "condition", "is_heard_again"),
-    [(-0.1, None, False), (-0.5, None, True), (-0.5, False, False)],
-)
-def test_doubtful_text_is_decoded_again_after_the_window_before(
-    tiny_checkpoint, logprob, condition, is_heard_again
-):
-    def decode(window, search):
-        has_history = search.prompt[0] == tiny_checkpoint.tokenizer.sot_prev
-        return window.says(
-            f"{TEXT} {'Again' if has_history else 'Once'} {window.number}.", logprob=logprob
-        )
+def test_a_hesitation_is_no_skipped_speech(run):
+    transcript, engine = run(lambda tokens: [*np.linspace(0, 3, 8), *evenly(5, 7)(tokens[8:])])
+    assert transcript.text == TEXT and len(engine.searches) == 1
 
-    engine = ScriptedEngine(tiny_checkpoint, decode, align=evenly(0, 7))
-    audio = np.concatenate([clip(1), np.zeros(48000, np.float32)] * 3)
-    text = engine.transcribe(
-        audio,
-        language="en",
-        vad_parameters={"max_speech_duration_s": 8},
-        condition_on_previous_text=condition,
-    ).text
-    later = "Again" if is_heard_again else "Once"
-    assert text.replace(TEXT, "") == f" Once 0. {later} 1. {later} 2."
-    histories = [engine.tokenizer.decode(search.prompt[1:-4]) for search in engine.searches]
-    expected = [f"{TEXT} Once 0.", f"{TEXT} Once 1."] if is_heard_again else []
-    assert list(filter(None, histories)) == expected
+
+def test_a_draft_stands_if_the_retry_finds_no_more(tiny_checkpoint):
+    def decode(window, search):
+        return window.says(0, TEXT.upper() if search.timestamps else TEXT, window.seconds)
+
+    engine = ScriptedEngine(tiny_checkpoint, decode, align=with_gap)
+    assert engine.transcribe(clip(1), language="en").text == TEXT
+    assert [search.timestamps for search in engine.searches] == [False, True]
+
+
+def test_drawn_out_speech_keeps_all_its_words(tiny_model):
+    graph = av.filter.Graph()
+    source = graph.add_abuffer(format="flt", sample_rate=16000, layout="mono")
+    halving = graph.add("atempo", "0.5"), graph.add("atempo", "0.8")
+    graph.link_nodes(source, *halving, graph.add("abuffersink")).configure()
+    frame = av.AudioFrame.from_ndarray(clip(3)[None], format="flt", layout="mono")
+    frame.sample_rate = 16000
+    graph.push(frame)
+    graph.push(None)
+    blocks = []
+    with contextlib.suppress(av.EOFError):
+        while True:
+            blocks.append(graph.pull().to_ndarray()[0])
+    heard, in_sequence = (
+        words(tiny_model.transcribe(np.concatenate(blocks), language="en", mode=mode).text)
+        for mode in ("parallel", "sequential")
+    )
+    assert heard == in_sequence and {"unless", "hearted", "selfish"} <= set(heard)
+
+
+def test_a_prompt_does_not_swallow_the_sentence_that_it_matches(tiny_model):
+    options = {"audio": join(2, 3), "language": "en", "beam_size": 1}
+    plain = tiny_model.transcribe(**options)
+    prompted = tiny_model.transcribe(initial_prompt=plain.segments[0].text, **options)
+    assert words(prompted.text)[:8] == words(plain.text)[:8]

@@ -20,8 +20,9 @@ from ..timing.segments import text_tokens
 from ..timing.splices import move_to_recording
 from ..timing.words import trim_to_speech
 from ..window.attempts import DecodingPlan, WindowDecoder
-from ..window.coverage import covers_speech
+from ..window.coverage import unexplained_speech
 from ..window.faults import REJECTS_LIVE, Fault
+from . import thresholds
 from .buffer import SpeechBuffer
 from .captions import WordSegment
 
@@ -43,7 +44,7 @@ async def continue_text(
     if not attempt or attempt.faults & REJECTS_LIVE:
         return Continuation([], is_acceptable=False)
     if Fault.EMPTY in attempt.faults:
-        return Continuation([], covers_speech(tokenizer, buffer.pending, [], []))
+        return Continuation([], buffer.pending.speech_seconds() <= thresholds.UNEXPLAINED_SPEECH)
 
     aligner, start = decoder.aligner(audio.n_frames, context), buffer.n_committed * CHUNK_SECONDS
     [segment] = decoder.segments(attempt, [(start, audio.duration, attempt.text)])
@@ -54,7 +55,8 @@ async def continue_text(
     if plan.options.task == "translate":  # its alignment cannot show whether speech was skipped
         return Continuation(words, is_acceptable=True)
     times = [max(time - start, 0) for time in (await aligner.align(attempt.text)).starts]
-    return Continuation(words, covers_speech(tokenizer, buffer.pending, attempt.text, times))
+    unexplained = unexplained_speech(tokenizer, buffer.pending, attempt.text, times)
+    return Continuation(words, unexplained.anywhere <= thresholds.UNEXPLAINED_SPEECH)
 
 
 def split_into_words(tokenizer: Tokenizer, segment: Segment) -> list[WordSegment]:

@@ -7,6 +7,7 @@ PAUSE = 0.9  # seconds without speech that commit every word, since no more cont
 UNDECIDED = 0.3  # seconds of the newest audio that are kept, since they may turn out to be speech
 
 # When the pending audio is instead transcribed afresh, as a recording would be.
+UNEXPLAINED_SPEECH = 0.8  # seconds without text that reject a decoding; the next one is due anyway
 PATIENCE = 4.0  # seconds of speech whose decodings were rejected; more audio often cures less
 MOST_PENDING = 12.0  # seconds; any more would not fit a window together with the context
 BACKLOG = 1.0  # seconds that wait behind a full window; provisional text would then be stale

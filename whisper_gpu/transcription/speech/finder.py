@@ -19,6 +19,7 @@ from .detector import VoiceDetector
 from .excerpt import Excerpt
 from .masking import unmask
 from .packer import Packer
+from .repeats import RepeatFinder
 
 _MASKED = "the speech from {:.1f} s to {:.1f} s is under a louder sound, so its text may be wrong"
 _SKIPPED = (
@@ -35,12 +36,13 @@ class SpeechFinder(AsyncIterator[Excerpt]):
         self._engine, self._blocks, self._options = engine, blocks, options
         self._seconds = 0.0  # of the blocks so far
         self._detector, self._packer = VoiceDetector(engine), Packer(options)
+        self._repeats = RepeatFinder(engine)
         self._ready: deque[Excerpt] = deque()
 
     async def peek(self, count: int) -> list[Excerpt]:
         """The next excerpts, without taking them. There are fewer only if the speech ends first."""
         while len(self._ready) < count and (block := await anext(self._blocks, None)) is not None:
-            voice = await self._detector.detect(block)
+            voice = await self._repeats.add_to(await self._detector.detect(block), block)
             if self._options.vad_filter:
                 block, voice = await self._unmask(block, voice)
             if len(block) < BLOCK:

@@ -7,6 +7,13 @@ A level is the root mean square of the loudest 32 ms chunk in a stretch. Full sc
 DETECTOR_LEVEL = 0.3  # the level to which it is raised
 DETECTOR_REACH = 1.0  # seconds on each side that set a chunk's gain, so short pauses stay quiet
 DETECTOR_MAX_GAIN = 300.0  # a factor, which keeps digital silence from being raised without end
+SURE_VOICE = (
+    0.97  # a probability; a clear word reaches it, and a sneeze, a cry or an engine does not
+)
+
+# Repeated words.
+FRESH_HEARING = 1.6  # seconds heard with a fresh state, too few to tire of a word in
+REPEAT_LEVEL = 0.5  # times the level of the last speech, since a repeat is about as loud
 
 # The gate.
 HYSTERESIS = 0.15  # of probability; speech ends this far below `threshold`, as in Silero's code

@@ -1,5 +1,7 @@
 """Checking a window's text against its speech, to find what the model skipped."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from whisper_gpu.results import Segment
@@ -12,12 +14,17 @@ from ..timing.thresholds import SLOWEST_BYTE
 from . import thresholds
 
 
-def covers_speech(
+class Unexplained(NamedTuple):
+    """The most seconds of speech that a run of tokens has beyond what slow speech would take."""
+
+    anywhere: float
+    at_start: float
+
+
+def unexplained_speech(
     tokenizer: Tokenizer, excerpt: Excerpt, text: list[int], times: list[float]
-) -> bool:
-    """Whether aligned text accounts for all the speech. `times` says when each token starts."""
-    if not text:
-        return excerpt.speech_seconds() <= thresholds.UNEXPLAINED_SPEECH
+) -> Unexplained:
+    """`times` says when each token of the aligned text starts."""
     # Up to each token, and then up to the excerpt's end: bytes of text, and seconds of speech.
     written = np.cumsum([0, *map(spoken_length, tokenizer.pieces(text)), 0])
     edges = np.round(np.array([0, *times[1:], np.inf]) / CHUNK_SECONDS).clip(max=len(excerpt))
@@ -25,8 +32,7 @@ def covers_speech(
     # The window's own pace seems too slow when much was skipped, hence the fixed bound.
     pace = min(thresholds.SLOW_SPEECH * spoken[-1] / written[-1], SLOWEST_BYTE)
     surplus = spoken - written * pace
-    largest_rise = float((surplus - np.minimum.accumulate(surplus)).max())  # over any run of tokens
-    return largest_rise <= thresholds.UNEXPLAINED_SPEECH
+    return Unexplained((surplus - np.minimum.accumulate(surplus)).max(), surplus.max())
 
 
 def is_sparse(tokenizer: Tokenizer, excerpt: Excerpt, segment: Segment) -> bool:

@@ -1,14 +1,15 @@
 """Whether an attempt is acceptable: what can be wrong with it, and what each use tolerates."""
 
 import enum
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from whisper_gpu.options import Options
+from whisper_gpu.results import compression_ratio
 from whisper_gpu.search.request import Hypothesis
 from whisper_gpu.tokenizer import Tokenizer
 
+from ..timing.segments import text_tokens
 from . import thresholds
 
 
@@ -22,7 +23,9 @@ class Fault(enum.Flag):
     SILENCE = enum.auto()  # the same, and the voice detector does not overrule it
     IMPROBABLE = enum.auto()  # the mean log-probability is below `logprob_threshold`
     EMPTY = enum.auto()
-    DOUBTFUL = enum.auto()  # the text is acceptable, but the text before it may improve it
+    # steering.py finds these two.
+    COPIED_PROMPT = enum.auto()
+    BARE = enum.auto()  # the text lacks punctuation
     # These two need the times of the text, so coverage.py finds them and `judge` does not.
     SKIPPED_SPEECH = enum.auto()
     MISSING_TAIL = enum.auto()
@@ -34,6 +37,9 @@ REJECTS_TIMESTAMPED = Fault.LOOP | Fault.REPETITIVE | Fault.IMPROBABLE
 REJECTS_TEXT_ONLY = REJECTS_TIMESTAMPED | Fault.CUT_OFF | Fault.NO_SPEECH | Fault.EMPTY
 REJECTS_TAIL = Fault.CUT_OFF
 REJECTS_LIVE = Fault.CUT_OFF | Fault.REPETITIVE | Fault.SILENCE
+
+REPEATS = Fault.LOOP | Fault.REPETITIVE  # which a speaker can cause too
+BLAMES_PROMPT = Fault.SKIPPED_SPEECH | Fault.EMPTY  # the next attempt goes without one
 
 
 @dataclass(frozen=True)
@@ -55,9 +61,8 @@ def judge(
     speech_seconds: float,
 ) -> Attempt:
     """Find a hypothesis's faults. `speech_seconds` is what the voice detector found."""
-    text = [token for token in hypothesis.tokens if token < tokenizer.eot]
-    data = tokenizer.decode(text).strip().encode()
-    ratio, logprob = len(data) / len(zlib.compress(data)), hypothesis.avg_logprob
+    text = text_tokens(tokenizer, hypothesis.tokens)
+    ratio, logprob = compression_ratio(tokenizer.decode(text)), hypothesis.avg_logprob
     max_ratio, min_logprob = options.compression_ratio_threshold, options.logprob_threshold
     repetitive = max_ratio is not None and ratio > max_ratio
     improbable = min_logprob is not None and logprob < min_logprob
@@ -76,7 +81,6 @@ def judge(
         Fault.SILENCE: no_speech and speech_seconds < thresholds.CLEAR_SPEECH,
         Fault.IMPROBABLE: improbable,
         Fault.EMPTY: not tokenizer.to_bytes(text).strip(),
-        Fault.DOUBTFUL: logprob < thresholds.DOUBTFUL_LOGPROB,
     }
     faults = Fault(sum(fault.value for fault, is_found in found.items() if is_found))
     return Attempt(hypothesis, text, temperature, ratio, faults)

@@ -1,6 +1,5 @@
 """The numbers that judge an attempt, besides the options' own three thresholds."""
 
-DOUBTFUL_LOGPROB = -0.25  # mean nats a token; clean speech is seldom below it
 CLEAR_SPEECH = 2.0  # seconds of detected speech, which overrule the model when it expects none
 
 # People repeat themselves too, so a loop must be both long and frequent.
@@ -8,9 +7,11 @@ LOOP_TOKENS = 32  # tokens that the repeats fill
 LOOP_REPEATS = 4  # times that the phrase comes
 
 # Text without timestamps has skipped speech if a run of its tokens lasts much longer than slow
-# speech would. A gap of eight tokens nearly always does, and a false alarm costs one decoding.
+# speech would. So does a hesitation or a breath, and each false alarm costs a decoding or more.
 SLOW_SPEECH = 1.5  # times the window's mean seconds for a byte of text
-UNEXPLAINED_SPEECH = 0.8  # seconds of speech beyond that
+UNEXPLAINED_SPEECH = 3.0  # seconds of speech beyond that
+SWALLOWED_SPEECH = 0.5  # seconds at the start, where the model skips what its prompt has said
+LEAST_GAIN = 5  # bytes of text, or about a word; a retry that adds fewer has only reworded
 
 # Text with timestamps has skipped the speech that lies outside all of its segments.
 UNCOVERED_SPEECH = 1.0  # seconds let pass, since timestamps are loose and a retry may double words
@@ -19,6 +20,20 @@ UNCOVERED_AUDIO = 1.0  # seconds of any audio let pass there, when `vad_filter` 
 # The model may also stretch a segment over a sentence that it skipped.
 SLOWEST_TOKEN_RATE = 2.5  # tokens a second; read English has about four, and other languages more
 UNEXPLAINED_IN_SEGMENT = 2.0  # seconds of speech beyond what its tokens take at that rate
+
+# Text for a sound that the voice detector is not sure of.
+INVENTED_WORDS = 3  # different words; more are taken to have been heard
+GUESSED_TOKEN = 0.2  # a probability; a first token below it is a guess
+
+# Steering.
+STEERED_SPEECH = 8.0  # seconds of speech that a window needs, to get the opening prompt
+BARE_RUN = 35  # words without a mark, which few clauses reach
+BARE_TEXT = 6  # words, if the text has no mark at all
+SAME_WORDS = 0.85  # the share of a bare attempt's words that a punctuated one must have
+
+# Words on both sides of a seam between windows.
+SEAM_PAUSE = 0.3  # seconds; across a longer pause they were said twice
+MOST_DOUBLED = 4  # words
 
 # Retries.
 LONGEST_TAIL = 5.0  # seconds; so little is misheard in a window of its own, so it stays in this one

@@ -5,41 +5,34 @@ for text only. It can then skip a sentence and leave no sign of it, which the al
 Attempts with timestamps are the fallback, because they say which parts of the speech have text.
 """
 
-import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from whisper_gpu.engine import Window
+from whisper_gpu.formats.comparing import bare
 from whisper_gpu.results import Segment
 
 from ..speech.excerpt import Excerpt
 from ..speech.finder import open_window
 from ..speech.packer import halves
-from ..tasks import FIRST, LATER, URGENT, together
+from ..tasks import FIRST, URGENT, together
 from ..timing.alignment import WindowAligner, time_segments
 from ..timing.segments import split_at_pauses, split_at_timestamps, text_tokens, timestamp_seconds
-from . import faults, thresholds
+from . import faults, steering, thresholds
 from .attempts import DecodingPlan, WindowDecoder
-from .coverage import covers_speech, is_sparse, uncovered
+from .coverage import is_sparse, uncovered, unexplained_speech
 from .faults import Attempt, Fault
+from .sounds import is_invented
 
 
 @dataclass(frozen=True)
 class WindowContext:
-    """An excerpt's place in its recording, and the futures that pass text on to the next window."""
+    """An excerpt's place in its recording, and what earlier attempts at its audio have shown."""
 
-    is_first: bool = False
-    previous_text: asyncio.Future[list[int]] | None = None
-    own_text: asyncio.Future[list[int]] = field(default_factory=asyncio.Future)
+    priority: int = FIRST
+    takes_prefix: bool = False
+    takes_prompt: bool = True  # a model that skipped speech may have taken it for the prompt's text
     n_passes: int = 1  # windows that have held this audio, this one included
-
-    @property
-    def priority(self) -> int:
-        return URGENT if self.n_passes > 1 else LATER if self.previous_text else FIRST
-
-    def pass_on(self, text: list[int]) -> None:
-        if not self.own_text.done():
-            self.own_text.set_result(text)
 
 
 @dataclass
@@ -54,6 +47,11 @@ class ExcerptText:
         segments = sorted(self.segments + other.segments, key=lambda segment: segment.start)
         return ExcerptText(segments, self.lost + other.lost, self.cut_off + other.cut_off)
 
+    @property
+    def n_bytes(self) -> int:
+        """Of the letters and digits, which measures the amount of speech alike in any script."""
+        return len(bare("".join(segment.text for segment in self.segments)).encode())
+
     def warnings(self) -> list[str]:
         lost = "the speech from {:.1f} s to {:.1f} s gave no text"
         cut_off = "the token limit was reached, so words before {:.1f} s may be missing"
@@ -67,7 +65,7 @@ async def transcribe_excerpt(
     context: WindowContext,
 ) -> ExcerptText:
     """`language` is a code, or a function that detects it in the excerpt's own window."""
-    prefix, n_passes = plan.prefix if context.is_first else [], context.n_passes
+    prefix, n_passes = plan.prefix if context.takes_prefix else [], context.n_passes
     may_retry = n_passes < thresholds.MOST_PASSES
     can_halve = may_retry and excerpt.duration >= thresholds.SHORTEST_TO_HALVE
 
@@ -77,14 +75,20 @@ async def transcribe_excerpt(
         decoder = WindowDecoder(plan, window, code, excerpt.seek, excerpt.speech_seconds())
         aligner = decoder.aligner(excerpt.n_frames)
 
-        # 1. Decode the text alone. Most windows end here.
-        may_try = n_passes == 1 and not prefix and _alignment_can_check_text(plan)
-        if may_try and (segments := await _decode_text_only(decoder, aligner, excerpt, context)):
-            return ExcerptText(await time_segments(aligner, excerpt, segments))
-        context.pass_on([])
+        # 1. Decode the text alone. Most windows end here. Text that may skip speech is a draft.
+        draft = ExcerptText()
+        if n_passes == 1 and not prefix and _alignment_can_check_text(plan):
+            draft.segments, rejection = await _decode_text_only(decoder, aligner, excerpt)
+            if not rejection:
+                return draft
+            plan.counts.add_retry(rejection)
+            context = replace(context, takes_prompt=not rejection & faults.BLAMES_PROMPT)
 
         # 2. Decode with timestamps, and find the parts of the speech that got no text.
-        attempt = await _decode_with_fallback(decoder, prefix)
+        earlier = plan.initial_prompt if context.takes_prompt else []
+        attempt = await _decode_with_fallback(decoder, earlier, prefix, can_halve)
+        if await is_invented(decoder, excerpt, attempt):
+            return draft
         segments, missed = _find_missed(decoder, excerpt, attempt, can_halve)
 
         # 3. If only the last few seconds are missing, let this window go on from its text.
@@ -99,12 +103,18 @@ async def transcribe_excerpt(
         text.cut_off.append(text.segments[-1].end)
     if not may_retry or any(len(part) == len(excerpt) for part in missed):
         lost = [part for part in missed if part.speech_seconds() >= thresholds.CLEAR_SPEECH]
-        return text + ExcerptText(lost=[(part.start, part.end) for part in lost])
-    retries = []
-    for part in missed:
-        plan.counts.add_retry(attempt.faults & (Fault.LOOP | Fault.CUT_OFF) or Fault.SKIPPED_SPEECH)
-        retries.append(transcribe_excerpt(plan, part, code, WindowContext(n_passes=n_passes + 1)))
-    return sum(await together(retries), text)
+        text.lost += [(part.start, part.end) for part in lost]
+    else:
+        cause = attempt.faults & (faults.REPEATS | Fault.CUT_OFF) or Fault.SKIPPED_SPEECH
+        takes_prompt = context.takes_prompt and not cause & faults.BLAMES_PROMPT
+        again = WindowContext(URGENT, takes_prompt=takes_prompt, n_passes=n_passes + 1)
+        for _ in missed:
+            plan.counts.add_retry(cause)
+        text = sum(await together(transcribe_excerpt(plan, p, code, again) for p in missed), text)
+
+    # 5. The draft stands unless all that has found more words. Slow speech only looks skipped.
+    is_gain = text.n_bytes >= draft.n_bytes + thresholds.LEAST_GAIN
+    return text if is_gain or not draft.segments else draft
 
 
 def _alignment_can_check_text(plan: DecodingPlan) -> bool:
@@ -120,44 +130,53 @@ def _alignment_can_check_text(plan: DecodingPlan) -> bool:
 
 
 async def _decode_text_only(
-    decoder: WindowDecoder, aligner: WindowAligner, excerpt: Excerpt, context: WindowContext
-) -> list[Segment]:
-    """The window's segments, or none if the text has a fault or skips speech."""
+    decoder: WindowDecoder, aligner: WindowAligner, excerpt: Excerpt
+) -> tuple[list[Segment], Fault]:
+    """The timed segments and what rejects them. Of rejected text, only a draft gives segments."""
     plan, tokenizer = decoder.plan, decoder.plan.tokenizer
-    attempt = await decoder.attempt(decoder.prompt(plan.initial_prompt, timestamps=False))
-    if rejection := attempt.faults & faults.REJECTS_TEXT_ONLY:
-        plan.counts.add_retry(rejection)
-        return []
-    context.pass_on(attempt.text)
 
-    # Doubtful text is decoded again with the text of the window before as its prompt. That window
-    # opened first, so waiting for it cannot deadlock.
-    previous = None if plan.options.condition_on_previous_text is False else context.previous_text
-    if Fault.DOUBTFUL in attempt.faults and previous and (history := await previous):
-        plan.counts.add_retry(Fault.DOUBTFUL)
-        prompt = decoder.prompt(plan.initial_prompt, history, timestamps=False)
-        retry = await decoder.attempt(prompt)
-        attempt = attempt if retry.faults & faults.REJECTS_TEXT_ONLY else retry
+    opening = [] if plan.initial_prompt else steering.opening_prompt(decoder)
+    attempt = await decoder.attempt(
+        decoder.prompt(plan.initial_prompt or opening, timestamps=False)
+    )
+    if opening and steering.repeats_opening(tokenizer, attempt):
+        plan.counts.add_retry(Fault.COPIED_PROMPT)
+        attempt, opening = await decoder.attempt(decoder.prompt([], timestamps=False)), []
+    if await is_invented(decoder, excerpt, attempt):
+        return [], Fault(0)
+    if rejection := attempt.faults & faults.REJECTS_TEXT_ONLY:
+        return [], rejection
+    attempt = await steering.punctuated(decoder, attempt, timestamps=False)
 
     times = (await aligner.align(attempt.text)).starts
-    if not covers_speech(tokenizer, excerpt, attempt.text, times):
-        plan.counts.add_retry(Fault.SKIPPED_SPEECH)
-        return []
     spans = split_at_pauses(tokenizer, excerpt, attempt.text, times, decoder.language)
-    return decoder.segments(attempt, spans)
+    segments = await time_segments(aligner, excerpt, decoder.segments(attempt, spans))
+    if opening:
+        segments = steering.without_hesitations(tokenizer, segments)
+    unexplained = unexplained_speech(tokenizer, excerpt, attempt.text, times)
+    skips_speech = unexplained.anywhere > thresholds.UNEXPLAINED_SPEECH or (
+        plan.initial_prompt and unexplained.at_start > thresholds.SWALLOWED_SPEECH
+    )
+    return segments, Fault.SKIPPED_SPEECH if skips_speech else Fault(0)
 
 
-async def _decode_with_fallback(decoder: WindowDecoder, prefix: list[int]) -> Attempt:
+async def _decode_with_fallback(
+    decoder: WindowDecoder, earlier: list[int], prefix: list[int], can_halve: bool
+) -> Attempt:
     """Try each temperature in turn. If all fail, take the likeliest attempt that is no loop."""
     plan = decoder.plan
-    prompt = (*decoder.prompt(plan.initial_prompt), *prefix)
+    prompt = (*decoder.prompt(earlier), *prefix)
     stop_loops = plan.options.compression_ratio_threshold is not None
     rejected: list[Attempt] = []
     for number in range(len(plan.options.temperature)):
         if rejected:
             plan.counts.add_retry(rejected[-1].faults & faults.REJECTS_TIMESTAMPED)
         attempt = await decoder.attempt(prompt, number, stop_loops=stop_loops)
+        if not (attempt.faults or prefix):
+            return await steering.punctuated(decoder, attempt, timestamps=True)
         if Fault.SILENCE in attempt.faults or not attempt.faults & faults.REJECTS_TIMESTAMPED:
+            return attempt
+        if can_halve and attempt.faults & faults.REPEATS:  # sampling would lose real repeats
             return attempt
         rejected.append(attempt)
     return max(rejected, key=lambda a: (Fault.LOOP not in a.faults, a.hypothesis.avg_logprob))
@@ -173,7 +192,7 @@ def _find_missed(
     tokenizer, vad_filter = decoder.plan.tokenizer, decoder.plan.options.vad_filter
     if Fault.SILENCE in attempt.faults:
         return [], []
-    if can_halve and Fault.LOOP in attempt.faults:
+    if can_halve and attempt.faults & faults.REPEATS:
         return [], halves(excerpt)
 
     tokens, is_cut_off = attempt.hypothesis.tokens, Fault.CUT_OFF in attempt.faults

@@ -1,0 +1,33 @@
+import numpy as np
+import pytest
+
+from tests.transcription.material import clip
+from tests.transcription.scripted import ScriptedEngine, ScriptedWindow
+from whisper_gpu.engine.window import Alignment
+from whisper_gpu.transcription.speech.detector import VoiceDetector
+
+
+@pytest.mark.parametrize("task", ["transcribe", "translate"])
+@pytest.mark.parametrize(
+    ("voice", "first_token", "text", "is_kept"),
+    [
+        (0.9, 0.05, " Thank you.", False),
+        (0.99, 0.05, " Thank you.", True),
+        (0.9, 0.6, " Thank you.", True),
+        (0.9, 0.05, " Thank you for coming today.", True),
+    ],
+)
+def test_text_is_dropped_only_if_the_detector_and_the_model_both_doubt_it(
+    tiny_checkpoint, monkeypatch, task, voice, first_token, text, is_kept
+):
+    async def detect(self, samples):
+        return np.full(-(-len(samples) // 512), voice, np.float32)
+
+    async def align(self, sot_sequence, tokens, n_frames, **_):
+        return Alignment(list(range(0, 8 * len(tokens) + 1, 8)), [first_token] * len(tokens))
+
+    monkeypatch.setattr(VoiceDetector, "detect", detect)
+    monkeypatch.setattr(ScriptedWindow, "align", align)
+    engine = ScriptedEngine(tiny_checkpoint, lambda window, _: window.says(0, text, 1))
+    transcript = engine.transcribe(clip(1)[:16000], language="en", task=task)
+    assert transcript.text == text * is_kept and not transcript.warnings

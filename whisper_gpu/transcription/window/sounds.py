@@ -1,0 +1,26 @@
+"""Text that the model made up for a sound that is not speech, such as a sneeze or a bark.
+
+The large models never expect silence, and a made-up phrase is fluent once it has begun. But they
+must guess at its first token, where a word that was said is likely from the start. People mumble
+too, so the voice detector has to be in doubt as well.
+"""
+
+import re
+
+from ..speech.excerpt import Excerpt
+from ..speech.thresholds import SURE_VOICE
+from . import thresholds
+from .attempts import WindowDecoder
+from .faults import Attempt
+
+
+async def is_invented(decoder: WindowDecoder, excerpt: Excerpt, attempt: Attempt) -> bool:
+    tokenizer, options = decoder.plan.tokenizer, decoder.plan.options
+    if not options.vad_filter or excerpt.voice.max() >= SURE_VOICE:
+        return False
+    words = set(re.findall(r"\w+", tokenizer.decode(attempt.text).casefold()))
+    if not attempt.text or len(words) > thresholds.INVENTED_WORDS:
+        return False
+    start = tokenizer.sot_sequence(decoder.language, options.task)
+    alignment = await decoder.window.align(start, attempt.text[:1], excerpt.n_frames)
+    return alignment.probabilities[0] < thresholds.GUESSED_TOKEN
