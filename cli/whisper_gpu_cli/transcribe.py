@@ -5,6 +5,7 @@ import functools
 import os
 import sys
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from whisper_gpu.errors import AudioError, OptionError
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
     from whisper_gpu.api import Model, Outcome
 
 __all__ = ["build_parser", "run"]
+
+_Path = str | os.PathLike[str]
 
 
 def run(arguments: argparse.Namespace, console: Console) -> int:
@@ -52,12 +55,19 @@ def run(arguments: argparse.Namespace, console: Console) -> int:
     report = _Report(console, len(sources))
     if sources:
         with (
+            _head_start(sources[0], options) as first,
             model_flags.load(arguments, console, options.task, repeatable=True) as model,
             console.start_bar(),
         ):
             try:
                 _transcribe_all(
-                    model, sources, keywords, outputs, recipe, report, arguments.verbose
+                    model,
+                    [first, *sources[1:]],
+                    keywords,
+                    outputs,
+                    recipe,
+                    report,
+                    arguments.verbose,
                 )
             except Exception as error:
                 if not report.saved:
@@ -69,6 +79,15 @@ def run(arguments: argparse.Namespace, console: Console) -> int:
         warned=report.warned,
         left=len(sources) - report.finished,
     )
+
+
+def _head_start(source: str, options: Options) -> AbstractContextManager[_Path]:
+    """The first recording is decoded while torch and the model load."""
+    from whisper_gpu.audio import HeadStart
+
+    if source == STDIN or options.split_channels or not os.path.isfile(source):
+        return nullcontext(source)
+    return HeadStart(source, options.audio_track)
 
 
 def _holds_audio(path: str) -> bool:
@@ -99,7 +118,7 @@ def _is_there(source: str, console: Console) -> bool:
 
 def _transcribe_all(
     model: "Model",
-    sources: list[str],
+    sources: list[_Path],
     keywords: dict[str, Any],
     outputs: Outputs,
     recipe: Recipe,
@@ -108,12 +127,12 @@ def _transcribe_all(
 ) -> None:
     at_start: dict[str, Source] = {}  # each recording as it was before the model opened it
 
-    def audio() -> Iterator[str | BinaryIO]:
+    def audio() -> Iterator[_Path | BinaryIO]:
         for source in sources:
             if source == STDIN:
                 yield sys.stdin.buffer
             else:
-                at_start[source] = Source(DISK, source)
+                at_start[_name(source)] = Source(DISK, _name(source))
                 yield source
 
     outcomes = model.transcribe_many(
@@ -151,7 +170,7 @@ def _settle(
 
 
 def _name(audio: object) -> str:
-    return audio if isinstance(audio, str) else STDIN
+    return os.fspath(audio) if isinstance(audio, str | os.PathLike) else STDIN
 
 
 class _Report:

@@ -30,6 +30,7 @@ class StandIn:
 
     def transcribe_many(self, sources, *, on_segment, language=None, **options):
         for source in sources:
+            source = os.fspath(source) if isinstance(source, os.PathLike) else source
             self.heard.append(source)
             text = (
                 Path(source).read_bytes() if isinstance(source, str) else source.read()

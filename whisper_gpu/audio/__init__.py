@@ -1,5 +1,8 @@
 """From whatever was recorded to 16 kHz mono samples, and from those to the model's input."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from whisper_gpu.audio.constants import (
     FRAMES_PER_SECOND,
     HOP_LENGTH,
@@ -8,13 +11,7 @@ from whisper_gpu.audio.constants import (
     SAMPLE_RATE,
 )
 from whisper_gpu.audio.encoded import EncodedFile
-from whisper_gpu.audio.mel import (
-    LOG10_FLOOR,
-    MARGIN,
-    log10_mel,
-    log_mel_spectrogram,
-    normalise_mel,
-)
+from whisper_gpu.audio.head_start import HeadStart, open_stream
 from whisper_gpu.audio.mixer import ALL_CHANNELS
 from whisper_gpu.audio.sources import AudioSource, captured
 from whisper_gpu.audio.stream import AudioStream, load_audio, open_audio
@@ -32,6 +29,7 @@ __all__ = [
     "AudioSource",
     "AudioStream",
     "EncodedFile",
+    "HeadStart",
     "VersionedPath",
     "captured",
     "load_audio",
@@ -39,4 +37,21 @@ __all__ = [
     "log_mel_spectrogram",
     "normalise_mel",
     "open_audio",
+    "open_stream",
 ]
+
+if TYPE_CHECKING:
+    from whisper_gpu.audio.mel import (
+        LOG10_FLOOR,
+        MARGIN,
+        log10_mel,
+        log_mel_spectrogram,
+        normalise_mel,
+    )
+else:
+
+    def __getattr__(name: str) -> object:
+        """The names of `mel` bring in torch, and a file can be decoded before that is there."""
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module("whisper_gpu.audio.mel"), name)

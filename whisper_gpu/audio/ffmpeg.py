@@ -13,7 +13,7 @@ from whisper_gpu.audio.batches import Listing, demuxed, listed
 from whisper_gpu.audio.clock import Clock, Timed
 from whisper_gpu.audio.constants import SAMPLE_RATE
 from whisper_gpu.audio.frames import Decoded, Frame
-from whisper_gpu.audio.mixer import Mixer
+from whisper_gpu.audio.mixer import Mixer, is_surround
 from whisper_gpu.audio.packets import Follower, PacketOrLoss, Packets
 from whisper_gpu.audio.parts import Part
 from whisper_gpu.audio.ranges import Blocks
@@ -80,7 +80,7 @@ class Container:
         self.declared = None if part.is_unfinished else self._declared_length()
         if self.declared and self._format in _LENGTH_FROM_ZERO:
             self.declared = max(self.declared - start, 0.0)
-        self.is_surround = frames.is_surround(codec.layout)
+        self.is_surround = is_surround(frames.channel_names(codec.layout))
         # These two are known once the last block is read.
         self.n_unread = 0  # bytes after the last packet, if nothing accounts for them
         self.is_cut = False  # it stops inside a packet

@@ -9,9 +9,9 @@ import av
 import numpy as np
 import soxr
 
-from whisper_gpu.audio import ranges, surround
+from whisper_gpu.audio import ranges
 from whisper_gpu.audio.constants import SAMPLE_RATE
-from whisper_gpu.audio.mixer import PIECE_VALUES, Mixer
+from whisper_gpu.audio.mixer import PIECE_VALUES, Mixer, is_surround
 from whisper_gpu.audio.ranges import Blocks
 
 _SILENCE_SECONDS = 16  # in one block
@@ -42,10 +42,6 @@ def to_blocks(placed: Iterable[tuple[float, Frame]], mixer: Mixer) -> Blocks:
         n_silent = silence
 
 
-def is_surround(layout: av.AudioLayout) -> bool:
-    return surround.is_surround(_channel_names(layout))
-
-
 def float_format(n_channels: int) -> str:
     """Most decoders give stereo a channel at a time, which is also how it is mixed."""
     return "fltp" if n_channels <= 2 else "flt"
@@ -70,8 +66,10 @@ def _convert(frames: Iterator[Frame], mixer: Mixer) -> Blocks:
     n_channels = mixer.check_channels(layout.nb_channels)
     blocks = _mix_all(itertools.chain([first], frames), layout, mixer)
     if _has_dialogue(layout, mixer):
+        from whisper_gpu.audio import surround  # it needs torch
+
         channels = _resampled_in_turn(blocks, rate, n_channels)
-        yield from surround.dialogue(channels, _channel_names(layout), mixer)
+        yield from surround.dialogue(channels, channel_names(layout), mixer)
     else:
         yield from ranges.resample(blocks, rate)
 
@@ -111,10 +109,10 @@ def _joined(frames: Iterable[Frame]) -> Iterator[Frame]:
 
 
 def _has_dialogue(layout: av.AudioLayout, mixer: Mixer) -> bool:
-    return mixer.takes_all_channels and is_surround(layout)
+    return mixer.takes_all_channels and is_surround(channel_names(layout))
 
 
-def _channel_names(layout: av.AudioLayout) -> list[str]:
+def channel_names(layout: av.AudioLayout) -> list[str]:
     return [channel.name for channel in layout.channels]
 
 

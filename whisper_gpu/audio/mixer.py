@@ -1,6 +1,7 @@
 """Checks on decoded samples, their mix down to one channel, and the account of what was lost."""
 
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,7 @@ MIN_SAMPLE_RATE, MAX_SAMPLE_RATE = 1_000, 768_000  # Hz
 MAX_CHANNELS = 64
 NOT_SAMPLES = "it holds NaN or infinite samples; replace them with zeros"
 PIECE_VALUES = 1 << 18  # frames times channels that are best mixed at once: they stay in the cache
+_USUAL_COUNTS = (6, 8)  # 5.1 and 7.1, which many files hold without naming their channels
 
 # Channels cancel where their mix has under this share of the power that unrelated ones would give.
 _CANCELLED = 0.1
@@ -21,6 +23,11 @@ _STRETCH = 16_000  # frames that are judged together, since an edit can flip a c
 _UNSCALED = 100.0  # a peak this far above full scale means integers stored as floats
 _NO_SAMPLE = 2.0**32  # a value beyond any integer sample can only be damage
 _NEIGHBOURS = 64  # frames on each side of such a value are taken to be damaged too
+
+
+def is_surround(names: Sequence[str]) -> bool:
+    """`names` has FFmpeg's name for each channel, or anything else where the file gives none."""
+    return len(names) in _USUAL_COUNTS or (len(names) > 2 and "FL" in names)
 
 
 @dataclass

@@ -2,34 +2,42 @@
 
 import io
 import os
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any, BinaryIO, TypeAlias
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias, TypeGuard, Union
 
 import numpy as np
-import torch
 
 from whisper_gpu.audio.encoded import EncodedFile
 from whisper_gpu.audio.versions import Version, VersionedPath
 from whisper_gpu.errors import AudioError
 
-AudioSource: TypeAlias = (
-    str
-    | os.PathLike[str]
-    | bytes
-    | bytearray
-    | memoryview
-    | BinaryIO
-    | np.ndarray
-    | torch.Tensor
-    | EncodedFile
-    | VersionedPath
-)
+if TYPE_CHECKING:
+    import torch
+
+AudioSource: TypeAlias = Union[
+    str,
+    os.PathLike[str],
+    bytes,
+    bytearray,
+    memoryview,
+    BinaryIO,
+    np.ndarray,
+    "torch.Tensor",
+    EncodedFile,
+    VersionedPath,
+]
 
 MAX_ARRAY_CHANNELS = 16
 _IN_MEMORY = 1 << 20  # bytes of a pipe; a longer one goes to a temporary file
+
+
+def is_tensor(source: object) -> TypeGuard["torch.Tensor"]:
+    """This does not import torch, without which no one could have made a tensor."""
+    return isinstance(source, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
 def captured(source: AudioSource) -> AudioSource:
@@ -38,7 +46,7 @@ def captured(source: AudioSource) -> AudioSource:
     Arrays and buffers are copied, and a file's version is noted. A pipe or a file object is read to
     its end. That can block for ever, but in the caller's thread Ctrl-C reaches it and no one waits.
     """
-    if isinstance(source, torch.Tensor):
+    if is_tensor(source):
         return source.detach().to("cpu", copy=True)
     if isinstance(source, np.ndarray):
         return _copied(source)
@@ -68,7 +76,7 @@ def _versioned(source: str | os.PathLike[str]) -> VersionedPath:
     path = Path(source).absolute()
     with path.open("rb", buffering=0) as handle:
         file = EncodedFile(_name(source), handle, os.fstat(handle.fileno()).st_size)
-        return VersionedPath(file.name, path, Version.of(file))
+        return VersionedPath(file.name, path, Version.of(file), source)
 
 
 def as_file(source: object, resources: ExitStack) -> tuple[EncodedFile, Version | None]:
@@ -149,9 +157,9 @@ def _explain(source: object, error: Exception) -> str:
     return f"{getattr(error, 'strerror', None) or error}; check that it can be opened"
 
 
-def as_frames(array: np.ndarray | torch.Tensor) -> np.ndarray:
+def as_frames(array: "np.ndarray | torch.Tensor") -> np.ndarray:
     """(frames, channels), from mono or from several channels in either layout."""
-    if isinstance(array, torch.Tensor):
+    if not isinstance(array, np.ndarray):
         array = (array.float() if array.is_floating_point() else array).numpy(force=True)
     if array.dtype.kind != "f" and array.dtype.name not in ("uint8", "int8", "int16", "int32"):
         raise AudioError(

@@ -2,21 +2,21 @@
 
 import logging
 import threading
+from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from typing import Self
 
 import numpy as np
-import torch
 
-from whisper_gpu.audio import parts, surround
+from whisper_gpu.audio import parts
 from whisper_gpu.audio.constants import SAMPLE_RATE
 from whisper_gpu.audio.encoded import EncodedFile
-from whisper_gpu.audio.mixer import ALL_CHANNELS, NOT_SAMPLES, Mixer
+from whisper_gpu.audio.mixer import ALL_CHANNELS, NOT_SAMPLES, Mixer, is_surround
 from whisper_gpu.audio.ranges import Blocks, decode_ranges
 from whisper_gpu.audio.reader import Reader
-from whisper_gpu.audio.sources import AudioSource, as_file, as_floats, as_frames
+from whisper_gpu.audio.sources import AudioSource, as_file, as_floats, as_frames, is_tensor
 from whisper_gpu.audio.versions import CHANGED, Version
 from whisper_gpu.errors import AudioError
 
@@ -40,8 +40,9 @@ class AudioStream:
     ) -> None:
         """Setting `cancelled`, from any thread, brings a file to an early end."""
         self._track = track
+        self._ahead: deque[np.ndarray] = deque()
         with ExitStack() as self._resources:
-            if isinstance(source, np.ndarray | torch.Tensor):
+            if isinstance(source, np.ndarray) or is_tensor(source):
                 self._mixer = Mixer("the array", channels)
                 self._blocks = self._open_array(as_frames(source), sample_rate)
             else:
@@ -69,10 +70,22 @@ class AudioStream:
 
     def blocks(self) -> Iterator[np.ndarray]:
         """float32 samples in order, in blocks of any length."""
+        while self._ahead:
+            yield self._ahead.popleft()
         with self._naming_disk_errors():
             yield from self._blocks or ()
 
+    def decode_ahead(self, n_samples: int, stop: threading.Event) -> None:
+        """Keep about so many samples ready for `blocks`, or fewer once `stop` is set."""
+        with self._naming_disk_errors():
+            for block in self._blocks or ():
+                self._ahead.append(block)
+                n_samples -= len(block)
+                if n_samples <= 0 or stop.is_set():
+                    return
+
     def close(self) -> None:
+        self._ahead.clear()
         if self._blocks:
             self._blocks.close()
         # From Python 3.12, closing an unstarted generator leaves it in a cycle with the file.
@@ -104,7 +117,9 @@ class AudioStream:
         self.duration = self.least_duration = len(frames) / rate
         self.n_channels = frames.shape[1]
         names = [""] * self.n_channels
-        if self._mixer.takes_all_channels and surround.is_surround(names):
+        if self._mixer.takes_all_channels and is_surround(names):
+            from whisper_gpu.audio import surround  # it needs torch
+
             channels = decode_ranges(read_channels, len(frames), rate)
             return surround.dialogue(channels, names, self._mixer)
         return decode_ranges(read, len(frames), rate)

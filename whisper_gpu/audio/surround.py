@@ -22,7 +22,6 @@ from whisper_gpu.audio.vad import CHUNK, CONTEXT, N_HIDDEN, Silero
 from whisper_gpu_kernels import for_device
 
 _CENTRE, _BASS = "FC", ("LFE", "LFE2")  # FFmpeg's names
-_USUAL_COUNTS = (6, 8)  # 5.1 and 7.1, which many files hold without naming their channels
 
 _STRETCH = 16 * CHUNK  # samples that get one choice of channels: about 0.5 s
 _BATCH = 32  # stretches that the detector hears at once
@@ -36,11 +35,6 @@ _LEVEL = 0.3  # root mean square that each channel is raised to, since quiet spe
 _MAX_GAIN = 300.0
 _CROSSTALK = 0.01  # a channel at this share of the loudest one's level holds nothing of its own
 _AUDIBLE = 0.01  # the peak above which leaving a channel out is worth a note
-
-
-def is_surround(names: Sequence[str]) -> bool:
-    """`names` has FFmpeg's name for each channel, or anything else where the file gives none."""
-    return len(names) in _USUAL_COUNTS or (len(names) > 2 and "FL" in names)
 
 
 def dialogue(blocks: Iterator[np.ndarray], names: Sequence[str], mixer: Mixer) -> Blocks:

@@ -3,9 +3,9 @@
 import os
 import time
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Self
 
 from whisper_gpu.audio.encoded import EncodedFile
 
@@ -19,11 +19,13 @@ _MIN_PROBES, _MAX_PROBES = 2, 16
 _SETTLED = 2 * 10**9  # nanoseconds after a change, by when another would get a later time
 
 
-class Version(NamedTuple):
+@dataclass(frozen=True)
+class Version:
     size: int  # bytes
     modified: int  # nanoseconds
     checksum: int  # of the probes
-    touched: int | None  # the time of its last change, which no program can set; None if recent
+    # The time of its last change, which no program can set. None if that was only just now.
+    touched: int | None = field(compare=False)
 
     @classmethod
     def of(cls, file: EncodedFile) -> Self:
@@ -51,6 +53,7 @@ class VersionedPath:
     name: str  # for messages
     path: Path  # absolute
     version: Version
+    given: str | os.PathLike[str] = field(compare=False)  # as the caller named it
 
 
 def _checksum(file: EncodedFile) -> int:

@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from whisper_gpu.audio import ALL_CHANNELS, SAMPLE_RATE, AudioSource, AudioStream
+from whisper_gpu.audio import ALL_CHANNELS, SAMPLE_RATE, AudioSource, open_stream
 from whisper_gpu.audio.ranges import Blocks
 from whisper_gpu.errors import TooLongError
 from whisper_gpu.options import Options
@@ -41,11 +41,9 @@ class BlockReader(AsyncIterator[np.ndarray]):
         # Also gets each block, and whether it is the last.
         self.on_block: Callable[[np.ndarray, bool], Awaitable[None]] | None = None
         self._n_samples, self._max_duration = 0, options.max_duration
-        self._cancelled = cancelled = threading.Event()
+        self._cancelled = threading.Event()
         track = options.audio_track
-        self._open = partial(
-            AudioStream, audio, sample_rate, track=track, channels=channels, cancelled=cancelled
-        )
+        self._open = partial(open_stream, audio, sample_rate, track, channels, self._cancelled)
         self._blocks: Blocks | None = None  # only while it is being read
         self._reading = threading.Lock()
         self._next: asyncio.Future[np.ndarray] | None = None
