@@ -1,18 +1,21 @@
 """Clustering, turns and words, on made-up embeddings and times."""
 
 import tracemalloc
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
 from benchmarks.speaker_scores import time_errors, word_errors
 from whisper_gpu import Segment, Word
+from whisper_gpu.speakers import clustering
 from whisper_gpu.speakers.chunks import CHUNK, FRAME_SECONDS, Chunker, Piece, cut_pieces
 from whisper_gpu.speakers.clustering import assign, find_voices
-from whisper_gpu.speakers.listener import Speech
+from whisper_gpu.speakers.extraction import Speech
 from whisper_gpu.speakers.segmentation import FRAME
 from whisper_gpu.speakers.turns import Stretch, join_pieces
 from whisper_gpu.speakers.words import voices_of_words
+from whisper_gpu.voices import MOST_SPEAKERS
 
 
 def speech_of(people, shared=0.0):
@@ -59,6 +62,12 @@ def test_a_limit_gives_up_the_one_who_speaks_least():
 @pytest.mark.parametrize(("n_pieces", "least", "count"), [(1, 1, 1), (1, 3, 1), (9, 5, 5)])
 def test_a_count_is_met_as_far_as_there_are_pieces(n_pieces, least, count):
     assert len(find_voices([speech_of([0] * n_pieces)], least, least)) == count
+
+
+def test_a_count_far_too_high_does_not_compare_every_pair_of_pieces(monkeypatch):
+    monkeypatch.setattr(clustering, "_at_most", join := Mock(wraps=clustering._at_most))
+    assert len(find_voices([speech_of([0] * 400)], 90, 90)) == 90
+    assert len(join.call_args.args[0]) <= MOST_SPEAKERS
 
 
 def test_channels_never_share_a_voice():

@@ -5,6 +5,7 @@ is dropped. Linking takes time and memory by the square of its pieces, so it see
 once. Merging sees the whole recording, and that gives a person one label throughout.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,16 +13,27 @@ import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import squareform
 
+from whisper_gpu.voices import MOST_SPEAKERS
+
 from . import thresholds
 from .chunks import FRAME_SECONDS, PIECE_FRAMES
-from .listener import Speech
+from .extraction import Speech
 
 _LINKED_AT_ONCE = 1000  # pieces
 _NEVER = -np.inf  # the similarity of groups that must stay apart
 
-# What is tried in turn until there are enough speakers: how much stricter the similarities are, and
-# whether small groups count. Two like voices are sought before a brief one.
-_ATTEMPTS = [(n, False) for n in (0, 0.05, 0.1, 0.15)] + [(n, True) for n in (0, 0.15, 0.3, 1)]
+
+class _Attempt(NamedTuple):
+    stricter: float  # added to the similarities that link and merge; 1 leaves every piece alone
+    keeps_small: bool  # whether a group counts however little speech it has
+
+
+# These are tried in turn until there are as many speakers as the caller says. Two like voices are
+# sought before a brief one.
+_ATTEMPTS = [
+    *(_Attempt(stricter, keeps_small=False) for stricter in (0, 0.05, 0.1, 0.15)),
+    *(_Attempt(stricter, keeps_small=True) for stricter in (0, 0.15, 0.3, 1)),
+]
 
 
 class Voice(NamedTuple):
@@ -35,11 +47,11 @@ class Voice(NamedTuple):
 def find_voices(channels: Sequence[Speech], least: int = 1, most: int | None = None) -> list[Voice]:
     """Each belongs to one channel. There are fewer than `least` only for lack of speech."""
     voices: list[Voice] = []
-    for stricter, keeps_small in _ATTEMPTS:
+    for attempt in _ATTEMPTS:
         voices = [
             voice
             for channel, speech in enumerate(channels)
-            for voice in _channel_voices(speech, channel, stricter, keeps_small)
+            for voice in _channel_voices(speech, channel, attempt)
         ]
         if len(voices) >= least or not voices:
             break
@@ -60,23 +72,21 @@ def similarities(voices: Sequence[Voice], others: Sequence[Voice]) -> np.ndarray
     return _corrected(voices) @ _corrected(others).T
 
 
-def _channel_voices(
-    speech: Speech, channel: int, stricter: float, keeps_small: bool
-) -> list[Voice]:
+def _channel_voices(speech: Speech, channel: int, attempt: _Attempt) -> list[Voice]:
     if not speech.pieces:
         return []
     firsts, stops, n_alone = np.array(speech.pieces).T
     is_reliable = n_alone * FRAME_SECONDS >= thresholds.RELIABLE
     used = np.flatnonzero(is_reliable | (not is_reliable.any()))
     seconds = (stops - firsts) * FRAME_SECONDS
-    same_speaker = thresholds.SAME_SPEAKER + stricter
+    same_group = thresholds.SAME_GROUP + attempt.stricter
+    same_speaker = thresholds.SAME_SPEAKER + attempt.stricter
     groups = []
-    for part in np.array_split(used, -(-len(used) // _LINKED_AT_ONCE)):
-        linked = _link(speech.embeddings[part], seconds[part], thresholds.SAME_GROUP + stricter)
-        merged = _merge(linked, same_speaker)
-        groups += merged if keeps_small else _large(merged)
+    for part in np.array_split(used, math.ceil(len(used) / _LINKED_AT_ONCE)):
+        merged = _merge(_link(speech.embeddings[part], seconds[part], same_group), same_speaker)
+        groups += _within_limit(merged) if attempt.keeps_small else _large(merged)
     voices = _merge(groups, same_speaker)
-    voices = voices if keeps_small else _without_strays(voices)
+    voices = _within_limit(voices) if attempt.keeps_small else _without_strays(voices)
     return [voice._replace(channel=channel) for voice in voices]
 
 
@@ -107,6 +117,11 @@ def _large(groups: list[Voice]) -> list[Voice]:
     """Never none, since even one word has a speaker."""
     least = min(thresholds.LEAST_SPEECH, max(group.seconds for group in groups))
     return [group for group in groups if group.seconds >= least]
+
+
+def _within_limit(groups: list[Voice]) -> list[Voice]:
+    """The largest. A strict attempt leaves thousands, and joining takes time by their cube."""
+    return sorted(groups, key=lambda group: -group.seconds)[:MOST_SPEAKERS]
 
 
 def _without_strays(voices: list[Voice]) -> list[Voice]:

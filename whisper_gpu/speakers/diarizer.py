@@ -1,6 +1,6 @@
 """Speaker labels for one recording, from top to bottom.
 
-1. While the recording is read, `Listener` finds the voices in each 10 s, cuts their speech into
+1. While the recording is read, `Extractor` finds the voices in each 10 s, cuts their speech into
    pieces and embeds those. Only the embeddings are kept.
 2. Once it has been read, and while Whisper still works, the pieces are clustered into voices and
    joined into turns.
@@ -21,8 +21,8 @@ from whisper_gpu.results import Segment, Turn
 from whisper_gpu.transcript import Transcript
 
 from .clustering import Voice, assign, find_voices
+from .extraction import Extractor, Speech
 from .known import recognise, voice_of
-from .listener import Listener, Speech
 from .turns import Stretch, join_pieces
 from .weights import Weights
 from .words import divide, voices_of_words
@@ -43,7 +43,7 @@ class Diarizer:
         self._options, self._tokenizer = options, engine.tokenizer
         self._least = options.num_speakers or options.min_speakers or 1
         self._most = options.num_speakers or options.max_speakers
-        self._listeners = [Listener(engine, weights, tasks) for _ in range(n_channels)]
+        self._extractors = [Extractor(engine, weights, tasks) for _ in range(n_channels)]
         self._n_samples = [0] * n_channels
         self._known = [
             (sample.name, tasks.create_task(voice_of(engine, weights, sample)))
@@ -56,14 +56,14 @@ class Diarizer:
         if clips := self._options.clip_timestamps:
             block = _only_clips(block, self._n_samples[channel], clips)
         self._n_samples[channel] += len(block)
-        await self._listeners[channel].hear(block, is_last)
+        await self._extractors[channel].add(block, is_last)
 
     async def label(self, transcript: Transcript) -> Transcript:
         known = [(name, await voice) for name, voice in self._known]
         return await asyncio.to_thread(self._label, transcript, await self._found, known)
 
     async def _find_turns(self) -> _Found:
-        channels = [await listener.speech() for listener in self._listeners]
+        channels = [await extractor.speech() for extractor in self._extractors]
         return await asyncio.to_thread(self._cluster, channels)
 
     def _cluster(self, channels: list[Speech]) -> _Found:

@@ -14,7 +14,7 @@ from whisper_gpu.voices import VoiceSample
 
 from . import thresholds
 from .clustering import Voice, find_voices, similarities
-from .listener import Listener
+from .extraction import Extractor
 from .weights import Weights
 
 _MOST_KEPT = 256  # voices, of 2 kB each
@@ -47,9 +47,9 @@ async def _hear(engine: Engine, weights: Weights, sample: VoiceSample) -> Voice 
         return f"cannot be read ({error})"
     try:
         async with asyncio.TaskGroup() as tasks:
-            listener = Listener(engine, weights, tasks)
-            await listener.hear(samples, is_last=True)
-            voices = find_voices([await listener.speech()])
+            extractor = Extractor(engine, weights, tasks)
+            await extractor.add(samples, is_last=True)
+            voices = find_voices([await extractor.speech()])
     except ExceptionGroup as errors:
         raise errors.exceptions[0] from None
     voice = max(voices, key=lambda voice: voice.seconds, default=None)

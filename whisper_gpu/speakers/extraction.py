@@ -25,7 +25,7 @@ class Speech(NamedTuple):
     embeddings: np.ndarray  # (pieces, N_DIMENSIONS), of length one
 
 
-class Listener:
+class Extractor:
     def __init__(self, engine: Engine, weights: Weights, tasks: asyncio.TaskGroup) -> None:
         if engine not in _NETWORKS:
             _NETWORKS[engine] = engine.with_memory(lambda: _networks(engine, weights))
@@ -34,7 +34,7 @@ class Listener:
         self._segmenting: list[asyncio.Task[asyncio.Task[_Embedded]]] = []
         self._has_ended = asyncio.Event()
 
-    async def hear(self, block: np.ndarray, is_last: bool) -> None:
+    async def add(self, block: np.ndarray, is_last: bool) -> None:
         """Start on the next samples. It waits only while the networks are far behind."""
         await self._segmenter.wait_for_room()
         await self._embedder.wait_for_room()
