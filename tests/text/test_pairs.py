@@ -4,6 +4,7 @@ from whisper_gpu import OptionError
 from whisper_gpu.files.origins import Recipe
 from whisper_gpu.formats import Layout
 from whisper_gpu.options import Options
+from whisper_gpu.text.pairs import split_pair
 
 PAIRS = (("Muller", "Müller, Jr."), ("dash wood", "Dashwood"))
 
@@ -17,6 +18,7 @@ PAIRS = (("Muller", "Müller, Jr."), ("dash wood", "Dashwood"))
         'From,To\ndash wood,Dashwood\nMuller, "Müller, Jr."\n,\n',
         "dash wood;Dashwood\nMuller;Müller, Jr.\n",
         "dash wood = Dashwood\nMuller = Müller, Jr.\nMuller = Müller, Jr.",
+        '"dash wood" => "Dashwood"\n\xa0\n“Muller” => “Müller, Jr.”',
         '{"dash wood": "Dashwood", "Muller": "Müller, Jr."}',
     ],
 )
@@ -43,6 +45,12 @@ def test_a_bad_file_names_its_fault(tmp_path, data, cause):
     (path := tmp_path / "pairs.txt").write_bytes(data)
     with pytest.raises(OptionError, match=cause):
         Options.parse(replace=path)
+
+
+def test_a_field_of_the_server_holds_one_pair():
+    assert split_pair("a,b\r\n") == ("a", "b")
+    with pytest.raises(OptionError, match="give each pair by itself"):
+        split_pair("a => b\nc => d")
 
 
 def test_finished_work_is_known_by_the_pairs_and_not_by_the_path(tmp_path):

@@ -31,10 +31,18 @@ def test_a_file_as_editors_and_spreadsheets_save_it(tmp_path, encoding):
     assert terms([str(path)]) == (str(path),)  # as a server passes on what a client sent
 
 
+def test_bullets_and_old_line_ends_are_no_part_of_a_term(tmp_path):
+    path = tmp_path / "names.txt"
+    path.write_bytes("# people\r- Dashwood\r • Norland Park\r\ufeffZoe\u0308".encode())
+    assert terms(path) == TERMS
+
+
 def test_what_cannot_be_a_list_is_named(tmp_path):
+    (tmp_path / "names.md").write_text("Dashwood")
     (tmp_path / "old.txt").write_bytes("Zoë".encode("latin-1"))
     for given, cause in [
         (tmp_path / "old.txt", "save it as UTF-8"),
+        (str(tmp_path / "names.md"), "save the list as .txt"),
         (str(tmp_path / "missing.txt"), "missing.txt: No such file"),
         ([f"term {n}" for n in range(5001)], "5001 terms, and the limit is 5000"),
         ("a" * 500_001, "over 500000 characters"),

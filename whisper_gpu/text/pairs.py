@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ MAX_PAIRS, MAX_LENGTH = 20_000, 200  # the length is a spelling's, in characters
 _MAX_FILE_BYTES = 8 << 20
 _ARROWS = ("=>", "->", "→")
 _DELIMITERS = ("\t", "=", ";", ",")  # around which a spreadsheet may put quotes
+_QUOTED = re.compile(r'^\s*["“]([^"“”]*)["”]\s*$')
 _OLD_HEADINGS = {"old", "from", "wrong", "find", "search", "original", "source", "heard", "before"}
 _NEW_HEADINGS = {"new", "to", "right", "correct", "replace", "replacement", "target", "after"}
 
@@ -45,8 +47,10 @@ def _checked_pair(pair: Any) -> Pair:
 
 def split_pair(line: str) -> Pair:
     """One pair, written as `old => new`."""
+    if len(line.strip("\r\n").splitlines()) > 1:
+        raise OptionError(f"replace cannot hold {line!r:.80}: give each pair by itself")
     for separator in (*_ARROWS, *_DELIMITERS):
-        if len(cells := _cells(line, separator)) == 2:
+        if len(cells := _cells(line.strip("\r\n"), separator)) == 2:
             return _checked_pair(cells)
     raise OptionError(f"replace cannot hold {line!r:.80}: write old => new")
 
@@ -76,7 +80,7 @@ def _pairs_in_lines(lines: list[str]) -> list[list[str]]:
     rows = {
         number: line
         for number, line in enumerate(lines, start=1)
-        if line.strip(" \t,;") and line.split()[0].strip("#")
+        if line.strip().strip(" \t,;") and line.split()[0].strip("#")
     }
     misfits = []
     for separator in (*_ARROWS, *_DELIMITERS):
@@ -93,7 +97,7 @@ def _pairs_in_lines(lines: list[str]) -> list[list[str]]:
 
 def _cells(line: str, separator: str) -> list[str]:
     if separator in _ARROWS:
-        return line.split(separator)
+        return [_QUOTED.sub(r"\1", cell) for cell in line.split(separator)]
     if any(arrow in line for arrow in _ARROWS) and separator == "=":
         return [line]  # the sign is an arrow's, so other lines have another separator
     cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
