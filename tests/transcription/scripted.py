@@ -48,6 +48,7 @@ class ScriptedEngine:
     async def window(self, mel, max_width=5, priority=0):
         async with self.slot:
             self.windows.append(ScriptedWindow(self, mel(), len(self.windows)))
+            self.windows[-1].priority = priority
             yield self.windows[-1]
 
 

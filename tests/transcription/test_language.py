@@ -9,6 +9,7 @@ from tests.transcription.scripted import ScriptedEngine
 from whisper_gpu.audio import SAMPLE_RATE
 from whisper_gpu.errors import OptionError
 from whisper_gpu.transcription.language import smooth_languages
+from whisper_gpu.transcription.tasks import FIRST, LATER
 
 
 def german(*numbers):
@@ -98,6 +99,11 @@ def test_multilingual_labels_each_stretch(engine):
     assert 5 < spoken[0].start < 6.6 and 19 < spoken[-1].end < 19.9
     assert (transcript.segments[0].language, transcript.segments[-1].language) == ("en", "en")
     assert transcript.language == "de"
+
+
+def test_multilingual_does_not_go_before_other_callers(engine):
+    engine.transcribe(join(1, 2, 3, 4, 5, 1, 2, 3), multilingual=True)
+    assert {window.priority for window in engine.windows} == {FIRST, LATER}
 
 
 def test_multilingual_leaves_one_language_alone(tiny_model):

@@ -91,11 +91,13 @@ class Stretch(NamedTuple):
     probabilities: Probabilities
 
 
-async def find_stretches(engine: Engine, excerpt: Excerpt, options: Options) -> list[Stretch]:
+async def find_stretches(
+    engine: Engine, excerpt: Excerpt, options: Options, priority: int = URGENT
+) -> list[Stretch]:
     """Detect the language of each utterance, and join the neighbours that share one."""
     bounds = _utterance_bounds(excerpt)
     utterances = [excerpt[first:stop] for first, stop in pairwise(bounds)]
-    detections = await detect_each(engine, utterances, options)
+    detections = await detect_each(engine, utterances, options, priority)
     languages = smooth_languages(detections, [each.speech_seconds() for each in utterances])
     stretches, first = [], 0
     for language, group in groupby(languages):
@@ -107,10 +109,13 @@ async def find_stretches(engine: Engine, excerpt: Excerpt, options: Options) -> 
 
 
 async def split_by_language(
-    engine: Engine, excerpt: Excerpt, options: Options, votes: LanguageVotes
+    engine: Engine, excerpt: Excerpt, options: Options, votes: LanguageVotes, priority: int
 ) -> list[tuple[Excerpt, str]]:
-    """The same for `multilingual`, where each stretch has a vote on the recording's language."""
-    stretches = await find_stretches(engine, excerpt, options)
+    """The same for `multilingual`, where each stretch has a vote on the recording's language.
+
+    Every window comes here, so each keeps its `priority`, or other callers would wait for them all.
+    """
+    stretches = await find_stretches(engine, excerpt, options, priority)
     for stretch in stretches:
         votes.add(stretch.excerpt, stretch.probabilities)
     return [(stretch.excerpt, stretch.language) for stretch in stretches]
@@ -145,10 +150,10 @@ def _utterance_bounds(excerpt: Excerpt) -> list[int]:
 
 
 async def detect_each(
-    engine: Engine, excerpts: Sequence[Excerpt], options: Options
+    engine: Engine, excerpts: Sequence[Excerpt], options: Options, priority: int = URGENT
 ) -> list[Probabilities]:
     async def detect(excerpt: Excerpt) -> Probabilities:
-        async with open_window(engine, excerpt, 1, URGENT) as window:
+        async with open_window(engine, excerpt, 1, priority) as window:
             return await detect_in_window(window, options)
 
     return await together(map(detect, excerpts))

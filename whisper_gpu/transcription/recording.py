@@ -136,7 +136,9 @@ async def _transcribe_in_parallel(
         if given:
             return await transcribe_excerpt(plan, excerpt, given, context)
         if options.multilingual:
-            stretches = await languages.split_by_language(engine, excerpt, options, votes)
+            stretches = await languages.split_by_language(
+                engine, excerpt, options, votes, context.priority
+            )
         else:
             try:
                 confirm = partial(watch.confirm, excerpt)
