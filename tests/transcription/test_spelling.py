@@ -37,6 +37,8 @@ def respelled(*segments, spoken_in="en", **options):
         (" new york times", {"new york": "NY", "new york times": "NYT"}, " NYT"),
         (" Jon Smith and Jon", {"Jon": "Jon Smith"}, " Jon Smith and Jon Smith"),
         (" So, um, yes um.", {"um": ""}, " So, yes."),
+        (" Yes. Um. Um, it was, um.", {"um": ""}, " Yes. It was."),
+        (" Um, gonna um.", {"um": "", "gonna": "going to"}, " Going to."),
         (" c++ 3.5 3", {"c++": r"\1 $&", "3": "three"}, r" \1 $& 3.5 three"),
         (" कम कमी", {"कम": "x"}, " x कमी"),
         ("马龙和反正东", {"反正东": "樊振东"}, "马龙和樊振东"),

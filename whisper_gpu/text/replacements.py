@@ -3,10 +3,10 @@
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
 import regex  # its \w takes in combining marks, which Indic scripts need
 
+from .edits import Edit, tidied
 from .scripts import UNSPACED
 from .sentences import ends_sentence
 
@@ -15,12 +15,6 @@ from .sentences import ends_sentence
 _UNIT = regex.compile(
     rf"\d+(?:[.,]\d+)+|(?:(?!{UNSPACED.pattern})\w)+(?:['\u2019]t\b)?|\S\p{{M}}*",
 )
-
-
-class Edit(NamedTuple):
-    start: int  # the range of characters that gives way to the text
-    stop: int
-    text: str
 
 
 class Replacements:
@@ -34,7 +28,10 @@ class Replacements:
         self._beginnings = {keys[:n] for keys in self._pairs for n in range(1, len(keys))}
         self._longest = max(map(len, self._pairs), default=0)  # units
 
-    def edits(self, text: str) -> Iterator[Edit]:
+    def edits(self, text: str) -> list[Edit]:
+        return tidied(text, self._matches(text))
+
+    def _matches(self, text: str) -> Iterator[Edit]:
         """From left to right, with the longest match at each place. No text is replaced twice."""
         units, keys, done = list(_UNIT.finditer(text)), _keys(text), 0
         for first, unit in enumerate(units):
@@ -44,7 +41,7 @@ class Replacements:
                 for old, new in self._pairs.get(keys[first : last + 1], ()):
                     if start >= done and _has_capitals_of(old, text[start:stop]):
                         edit = _edit(text, start, stop, new)
-                        yield edit._replace(start=max(edit.start, done))
+                        yield edit
                         done = edit.stop
 
     def may_continue(self, text: str) -> bool:
@@ -67,8 +64,8 @@ def _has_capitals_of(old: str, found: str) -> bool:
 
 def _edit(text: str, start: int, stop: int, new: str) -> Edit:
     before = text[:start]
-    if not new:  # what is deleted takes its space along, and the comma that set it off
-        return Edit(len(before.rstrip()), stop + text.startswith(",", stop), "")
+    if not new:  # what is deleted takes its space along
+        return Edit(len(before.rstrip()), stop, "")
     if text.startswith(new, start) and start + len(new) > stop + 1 and " " in new:
         return Edit(start, start + len(new), new)  # "Jon Smith" stays, if "Jon" is to become that
     opens_sentence = not before.strip() or ends_sentence(before)

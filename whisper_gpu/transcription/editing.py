@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import accumulate, groupby, pairwise
 
 from whisper_gpu.results import Segment, Word, compression_ratio, joined_segments
-from whisper_gpu.text.replacements import Edit
+from whisper_gpu.text.edits import Edit
 
 from .timing.bounds import fit_segments_to_words
 
@@ -54,7 +54,7 @@ def _edited_words(words: list[Word], edits: list[Edit]) -> list[Word]:
             result += old
         elif not _is_deleted(text, its_edits):
             result += _timed_like(text, old)
-        elif result:  # the word was deleted, and its full stop goes to the word before
+        elif result:  # the word was deleted, and a mark that it leaves goes to the word before
             result[-1] = dataclasses.replace(result[-1], word=result[-1].word + text)
         elif text:
             result.append(dataclasses.replace(old[-1], word=text))

@@ -11,7 +11,8 @@ from whisper_gpu.languages import CHINESE_LANGUAGES
 from whisper_gpu.options import Options
 from whisper_gpu.results import Segment
 from whisper_gpu.text.chinese import in_script
-from whisper_gpu.text.replacements import Edit, Replacements
+from whisper_gpu.text.edits import Edit
+from whisper_gpu.text.replacements import Replacements
 
 from .editing import edited
 

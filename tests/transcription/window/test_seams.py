@@ -27,6 +27,8 @@ def joined(first, second, pause=0.0, seek=100):
         (" We saw that it was", " it was, in fact, so.", " We saw that it was in fact, so."),
         (" Es war schön.", " Schön.", " Es war schön."),
         (" It was", " not so.", " It was not so."),
+        (" I said no.", " No, that is wrong.", " I said no. That is wrong."),
+        (" 我们去学校", " 学校 很大", " 我们去学校 很大"),
     ],
 )
 def test_words_that_both_windows_heard_are_written_once(first, second, expected):
@@ -44,3 +46,18 @@ def test_words_that_both_windows_heard_are_written_once(first, second, expected)
 )
 def test_words_that_were_said_again_stay(first, second, how):
     assert joined(first, second, **how) == first + second
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (" I got it", " It's fine."),
+        (" It is about 3", " 3.5 million."),
+        (" It went well", " We'll see."),
+        (" It went well", " well-known people came."),
+        (" यह राम का", " किताब है"),
+        (" 行きました。", " たとえば"),
+    ],
+)
+def test_a_part_of_a_word_is_no_double(first, second):
+    assert joined(first, second) == first + second

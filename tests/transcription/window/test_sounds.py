@@ -7,7 +7,7 @@ from whisper_gpu.engine.window import Alignment
 from whisper_gpu.transcription.speech.detector import VoiceDetector
 
 
-@pytest.mark.parametrize("task", ["transcribe", "translate"])
+@pytest.mark.parametrize("options", [{}, {"task": "translate"}, {"prefix": "Well,"}])
 @pytest.mark.parametrize(
     ("voice", "first_token", "text", "is_kept"),
     [
@@ -15,10 +15,12 @@ from whisper_gpu.transcription.speech.detector import VoiceDetector
         (0.99, 0.05, " Thank you.", True),
         (0.9, 0.6, " Thank you.", True),
         (0.9, 0.05, " Thank you for coming today.", True),
+        (0.9, 0.05, "谢谢大家。", False),
+        (0.9, 0.05, "我们明天上午在学校门口见面。", True),
     ],
 )
 def test_text_is_dropped_only_if_the_detector_and_the_model_both_doubt_it(
-    tiny_checkpoint, monkeypatch, task, voice, first_token, text, is_kept
+    tiny_checkpoint, monkeypatch, options, voice, first_token, text, is_kept
 ):
     async def detect(self, samples):
         return np.full(-(-len(samples) // 512), voice, np.float32)
@@ -29,5 +31,6 @@ def test_text_is_dropped_only_if_the_detector_and_the_model_both_doubt_it(
     monkeypatch.setattr(VoiceDetector, "detect", detect)
     monkeypatch.setattr(ScriptedWindow, "align", align)
     engine = ScriptedEngine(tiny_checkpoint, lambda window, _: window.says(0, text, 1))
-    transcript = engine.transcribe(clip(1)[:16000], language="en", task=task)
+    transcript = engine.transcribe(clip(1)[:16000], language="en", **options)
+    is_kept |= "prefix" in options  # the first token is then no guess, since it follows on
     assert transcript.text == text * is_kept and not transcript.warnings

@@ -5,7 +5,9 @@ must guess at its first token, where a word that was said is likely from the sta
 too, so the voice detector has to be in doubt as well.
 """
 
-import re
+import regex
+
+from whisper_gpu.text.scripts import UNSPACED
 
 from ..speech.excerpt import Excerpt
 from ..speech.thresholds import SURE_VOICE
@@ -13,12 +15,15 @@ from . import thresholds
 from .attempts import WindowDecoder
 from .faults import Attempt
 
+# Where no spaces part the words, one is taken to have two Chinese characters or five letters.
+_WORD = regex.compile(rf"\p{{Han}}{{1,2}}|(?:(?=\w){UNSPACED.pattern}){{1,5}}|\w+")
+
 
 async def is_invented(decoder: WindowDecoder, excerpt: Excerpt, attempt: Attempt) -> bool:
     tokenizer, options = decoder.plan.tokenizer, decoder.plan.options
     if not options.vad_filter or excerpt.voice.max() >= SURE_VOICE:
         return False
-    words = set(re.findall(r"\w+", tokenizer.decode(attempt.text).casefold()))
+    words = set(_WORD.findall(tokenizer.decode(attempt.text).casefold()))
     if not attempt.text or len(words) > thresholds.INVENTED_WORDS:
         return False
     start = tokenizer.sot_sequence(decoder.language, options.task)

@@ -7,14 +7,13 @@ style of its own, so a window that has one is not steered.
 
 import dataclasses
 import re
-from collections.abc import Iterator
 
 import regex
 from rapidfuzz.distance import Indel
 
-from whisper_gpu.formats.comparing import bare, terms
 from whisper_gpu.results import Segment
-from whisper_gpu.text.replacements import Edit
+from whisper_gpu.text.edits import Edit, tidied
+from whisper_gpu.text.scripts import UNSPACED
 from whisper_gpu.tokenizer import Tokenizer
 
 from ..editing import edited
@@ -30,7 +29,13 @@ PUNCTUATED_IN = {"zh": " \uff0c。", "yue": " \uff0c。", "ja": " 、。"}
 _WRITTEN_WITHOUT_MARKS = ("th", "lo")
 
 _MARK = regex.compile(r"(?![-'\u2019])\p{P}")
-_HESITATIONS = re.compile(r"(,?)((?:,? [Uu][hm](?![\w'-]|,? huh| oh))+)([,.?!]*)(?= (\w)|)")
+_WORD = regex.compile(rf"(?=\w){UNSPACED.pattern}\p{{M}}*|(?:(?!{UNSPACED.pattern})\w)+")
+_TITLES = ("Mr.", "Mrs.", "Ms.", "Dr.", "Prof.")
+_HESITATIONS = re.compile(
+    r"(,?)( [Uu][hm])"
+    r"(?=[,.?!…]*(?:[\s\"”]|$))"  # a whole word, as it is not in "uh-huh" or "um.edu"
+    r"(?!,? (?:huh|hum|hmm)\b| oh\b)"  # nor half of an answer or an exclamation
+)
 
 
 def opening_prompt(decoder: WindowDecoder) -> list[int]:
@@ -55,15 +60,19 @@ def without_hesitations(tokenizer: Tokenizer, segments: list[Segment]) -> list[S
     ]
 
 
-def _hesitation_edits(text: str) -> Iterator[Edit]:
-    for found in _HESITATIONS.finditer(text):
-        comma, sounds, marks, following = found.groups()
-        opens_sentence = sounds.lstrip(", ")[0].isupper()
-        if comma:  # an edit of its own, or the word before would take the hesitation's time
-            yield Edit(*found.span(1), "")
-        yield Edit(found.start(2), found.end(3 if opens_sentence or marks == "," else 2), "")
-        if opens_sentence and following and following.islower():
-            yield Edit(*found.span(4), following.upper())
+def _hesitation_edits(text: str) -> list[Edit]:
+    """Each comma and sound is an edit of its own, so that no words or segments are joined."""
+    sounds = (found for found in _HESITATIONS.finditer(text) if not _is_word(found))
+    return tidied(text, (Edit(*found.span(part), "") for found in sounds for part in (1, 2)))
+
+
+def _is_word(found: re.Match[str]) -> bool:
+    """Um is also a name, and stands for micrometres."""
+    before, sound = found.string[: found.start(2)], found[2]
+    is_set_off = found[1] or found.string.startswith((",", "...", "…"), found.end())
+    if sound.islower():
+        return sound == " um" and before[-1:].isdigit() and not is_set_off
+    return before.endswith(_TITLES) or (before[-1:].isalpha() and not is_set_off)
 
 
 async def punctuated(decoder: WindowDecoder, attempt: Attempt, *, timestamps: bool) -> Attempt:
@@ -99,6 +108,4 @@ def _longest_run(text: str) -> int:
 
 def _words(text: str) -> list[str]:
     """In a script without spaces, each character counts as one."""
-    return [
-        bare(term) for word in text.split() for term in terms(word.replace("'", "")) if bare(term)
-    ]
+    return _WORD.findall(text.replace("'", "").casefold())

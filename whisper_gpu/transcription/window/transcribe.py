@@ -87,7 +87,7 @@ async def transcribe_excerpt(
         # 2. Decode with timestamps, and find the parts of the speech that got no text.
         earlier = plan.initial_prompt if context.takes_prompt else []
         attempt = await _decode_with_fallback(decoder, earlier, prefix, can_halve)
-        if await is_invented(decoder, excerpt, attempt):
+        if not prefix and await is_invented(decoder, excerpt, attempt):
             return draft
         segments, missed = _find_missed(decoder, excerpt, attempt, can_halve)
 
