@@ -1,34 +1,33 @@
-"""A real server under load, against `transcribe_many` on the same clips.
+"""A real server under load.
 
-python -m benchmarks.load --speech FOLDER
+clips    many clients, against `transcribe_many` on the same clips; needs --speech
+behind   a clip behind 20 long uploads; needs --long
+memory   100 long uploads at once, against 10; needs --long
+idle     /health behind 2,000 idle connections
+unload   the memory that --unload_after gives back
 """
 
 import argparse
 import difflib
 import gc
-import http.client
-import json
 import math
-import os
-import re
 import statistics
-import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import whisper_gpu
-from benchmarks import machine
+from benchmarks import crowds
+from benchmarks.served import Served, show, transcribe
 from whisper_gpu.files import is_recording
-from whisper_gpu.server.settings import KEY_VARIABLE
 
-_BOUNDARY = os.urandom(16).hex()
+_FOLDERS = {"clips": "speech", "behind": "long", "memory": "long", "idle": None, "unload": None}
 _WANTED_SHARE = 0.7  # of transcribe_many's throughput
 _MOST_GROWTH = 0.05  # of memory, from the first quarter's end to the last's
 
@@ -40,66 +39,71 @@ class Answer(NamedTuple):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser("python -m benchmarks.load", description=__doc__)
-    parser.add_argument("--speech", type=Path, required=True, help="a folder of short clips")
+    parser = argparse.ArgumentParser(
+        "python -m benchmarks.load",
+        description=__doc__,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--cases", nargs="+", choices=_FOLDERS, default=["clips"])
+    parser.add_argument("--speech", type=Path, help="a folder of short clips")
+    parser.add_argument("--long", type=Path, help="a folder of recordings of some minutes")
     parser.add_argument("--model", default="tiny")
     parser.add_argument("--clients", type=int, default=64)
     parser.add_argument("--requests", type=int, default=2000)
     parser.add_argument("--warm_up", type=int, default=500, help="requests before the clock starts")
-    parser.add_argument("--batch_size", type=int, default=64)
+    parser.add_argument("--batch_size", type=int, help="default: 64 for clips, else the server's")
     parser.add_argument("--beam_size", type=int, default=5)
     arguments = parser.parse_args(argv)
+    for case in arguments.cases:
+        if (folder := _FOLDERS[case]) and not getattr(arguments, folder):
+            parser.error(f"the case {case} needs --{folder}")
+    passed = [_run(case, arguments) for case in arguments.cases]
+    return 0 if all(passed) else 1
 
-    clips = sorted(path for path in arguments.speech.iterdir() if is_recording(path.name))
+
+def _run(case: str, arguments: argparse.Namespace) -> bool:
+    batch_size = arguments.batch_size or (64 if case == "clips" else None)
+    command = [sys.executable, "-P", "-m", "whisper_gpu_cli", "serve", "--port=0"]
+    command += [f"--{name}={getattr(arguments, name)}" for name in ("model", "beam_size")]
+    command += [f"--batch_size={batch_size}"] + ["--unload_after=2"] * (case == "unload")
+    if case == "memory":
+        return crowds.memory(partial(Served, command), _recordings(arguments.long))
+    with Served(crowds.usual_file_limit(command) if case == "idle" else command) as server:
+        if case == "clips":
+            return _many_clips(server, arguments, batch_size)
+        if case == "behind":
+            return crowds.clip_behind_uploads(server, _recordings(arguments.long))
+        return crowds.idle_connections(server) if case == "idle" else crowds.unloading(server)
+
+
+def _recordings(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if is_recording(path.name))
+
+
+def _many_clips(server: Served, arguments: argparse.Namespace, batch_size: int | None) -> bool:
+    from benchmarks import machine  # only this case needs torch
+
+    clips = _recordings(arguments.speech)
     warm_up = list(islice(cycle(clips), arguments.warm_up))
     work = list(islice(cycle(clips), arguments.requests))
-    with _server(arguments) as server:  # it loads its model while this process does
-        model = whisper_gpu.load_model(arguments.model, batch_size=arguments.batch_size)
+    with whisper_gpu.load_model(arguments.model, batch_size=batch_size) as model:
         gc.freeze()  # as the server does
-        port = _port(server)
-        _show("machine", machine.describe(model.device))
-        with model:
-            _transcribe(model, warm_up, arguments.beam_size)
-            expected, baseline = _transcribe(model, work, arguments.beam_size)
-        _show("transcribe_many, clips/s", round(baseline, 1))
+        server.get("/health")
+        show("machine", machine.describe(model.device))
+        _transcribe(model, warm_up, arguments.beam_size)
+        expected, baseline = _transcribe(model, work, arguments.beam_size)
+    show("transcribe_many, clips/s", round(baseline, 1))
 
-        _post_all(port, warm_up, arguments.clients)
-        start = time.perf_counter()
-        answers, readings = _post_all(port, work, arguments.clients)
-        rate = len(work) / (time.perf_counter() - start)
+    _post_all(server, warm_up, arguments.clients)
+    start, start_cpu = time.perf_counter(), server.cpu_seconds
+    answers, readings = _post_all(server, work, arguments.clients)
+    rate = len(work) / (time.perf_counter() - start)
+    show("server, requests a CPU second", round(len(work) / (server.cpu_seconds - start_cpu), 2))
     return _report(answers, expected, readings, rate, baseline)
 
 
-def _show(name: str, value: object) -> None:
-    print(f"{name}: {value}", flush=True)
-
-
-@contextmanager
-def _server(arguments: argparse.Namespace) -> Iterator[subprocess.Popen[str]]:
-    shared = ("model", "batch_size", "beam_size")
-    flags = [f"--{name}={getattr(arguments, name)}" for name in shared]
-    command = [sys.executable, "-m", "whisper_gpu_cli", "serve", "--port=0", *flags]
-    environment = {name: value for name, value in os.environ.items() if name != KEY_VARIABLE}
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment) as server:
-        try:
-            yield server
-        finally:
-            server.terminate()
-            _show("server's exit status", server.wait())
-
-
-def _port(server: subprocess.Popen[str]) -> int:
-    assert server.stderr
-    for line in server.stderr:
-        print(line, end="", file=sys.stderr)
-        if listening := re.match(r"listening on .*:(\d+)", line):
-            threading.Thread(target=sys.stderr.writelines, args=[server.stderr]).start()
-            return int(listening[1])
-    raise SystemExit("the server did not start")
-
-
 def _transcribe(
-    model: whisper_gpu.Model, clips: list[Path], beam_size: int
+    model: "whisper_gpu.Model", clips: list[Path], beam_size: int
 ) -> tuple[dict[Path, str], float]:
     """Each clip's text, and the clips a second."""
     texts, start = {}, time.perf_counter()
@@ -111,24 +115,17 @@ def _transcribe(
 
 
 def _post_all(
-    port: int, clips: list[Path], clients: int
+    server: Served, clips: list[Path], clients: int
 ) -> tuple[list[Answer], list[dict[str, float]]]:
     """Each client sends its next clip when it has an answer. Metrics are read at each quarter."""
-    forms, own = {clip: _form(clip) for clip in set(clips)}, threading.local()
-    headers = {"Content-Type": f"multipart/form-data; boundary={_BOUNDARY}"}
+    own = threading.local()
 
     def connect() -> None:
-        own.connection = http.client.HTTPConnection("127.0.0.1", port, timeout=300)
+        own.connection = server.connect()
 
     def post(clip: Path) -> Answer:
         start = time.perf_counter()
-        try:
-            own.connection.request("POST", "/v1/audio/transcriptions", forms[clip], headers)
-            text = json.load(own.connection.getresponse()).get("text")
-        except (OSError, http.client.HTTPException, ValueError):
-            own.connection.close()
-            text = None
-        return Answer(clip, text, time.perf_counter() - start)
+        return Answer(clip, transcribe(own.connection, clip), time.perf_counter() - start)
 
     answers: list[Answer] = []
     readings = []
@@ -137,21 +134,8 @@ def _post_all(
         for answer in pool.map(post, clips):
             answers.append(answer)
             if len(answers) in quarters:
-                readings.append(_metrics(port))
+                readings.append(server.metrics())
     return answers, readings
-
-
-def _form(clip: Path) -> bytes:
-    part = f"--{_BOUNDARY}\r\nContent-Disposition: form-data; name="
-    head = f'{part}"model"\r\n\r\nwhisper-1\r\n{part}"file"; filename="{clip.name}"\r\n\r\n'
-    return head.encode() + clip.read_bytes() + f"\r\n--{_BOUNDARY}--\r\n".encode()
-
-
-def _metrics(port: int) -> dict[str, float]:
-    with closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
-        connection.request("GET", "/metrics")
-        text = connection.getresponse().read().decode()
-    return {name: float(value) for name, value in re.findall(r"^(\w+) (\S+)$", text, re.M)}
 
 
 def _is_own(answer: Answer, expected: dict[Path, str]) -> bool:
@@ -170,7 +154,7 @@ def _report(
     readings: list[dict[str, float]],
     rate: float,
     baseline: float,
-) -> int:
+) -> bool:
     answered = [answer for answer in answers if answer.text is not None]
     n_own = sum(_is_own(answer, expected) for answer in answered)
     seconds = sorted(answer.seconds for answer in answers)
@@ -188,8 +172,8 @@ def _report(
             figures[f"{name.removesuffix('_bytes')} after each quarter, MB"] = sizes
             is_flat &= sizes[-1] <= sizes[0] * (1 + _MOST_GROWTH)
     for name, value in figures.items():
-        _show(name, value)
-    return 0 if n_own == len(answers) and is_flat and rate >= _WANTED_SHARE * baseline else 1
+        show(name, value)
+    return n_own == len(answers) and is_flat and rate >= _WANTED_SHARE * baseline
 
 
 if __name__ == "__main__":

@@ -1,12 +1,14 @@
 import asyncio
 import threading
 from dataclasses import replace
+from itertools import groupby
 
 import pytest
 import torch
 
 from whisper_gpu.audio import N_FRAMES, N_SAMPLES, log_mel_spectrogram
-from whisper_gpu.engine import Engine
+from whisper_gpu.engine import Engine, Lane
+from whisper_gpu.engine.runner import Runner
 from whisper_gpu.errors import DeviceError, ModelError, OptionError
 from whisper_gpu.model.precision import Precision
 from whisper_gpu.search.request import WATCH_INTERVAL, Search
@@ -60,6 +62,35 @@ def test_batch_companions_change_nothing(engine, mels, search):
         assert batched.tokens == single.tokens
         assert batched.sum_logprob == pytest.approx(single.sum_logprob, abs=1e-3)
         assert batched.no_speech_prob == pytest.approx(single.no_speech_prob, abs=1e-4)
+
+
+@pytest.mark.parametrize("backend", ["own", "torch"])
+def test_a_search_stands_still_for_a_clip_and_ends_the_same(
+    engine, tiny_checkpoint, device, mels, search, backend, monkeypatch, request
+):
+    if backend == "torch":
+        engine = Engine(tiny_checkpoint, device, Precision.of("float32", device), 3, None, backend)
+        request.addfinalizer(engine.close)
+    long, short = replace(search, width=2, max_tokens=14), replace(search, max_tokens=4)
+    [expected] = engine.submit(decode(engine, mels[0], long)).result()
+    stepped, step, has_begun = [], Runner.step, asyncio.Event()
+
+    def note_step(runner, members, count):
+        stepped.append("+".join("long" if len(each.rows) == 2 else "clip" for each in members))
+        has_begun.set()
+        step(runner, members, count)
+
+    async def in_lane(lane, mel, search):
+        if lane is Lane.CLIP:
+            await has_begun.wait()
+        with engine.lane(lane):
+            return await decode(engine, mel, search)
+
+    monkeypatch.setattr(Runner, "step", note_step)
+    [paused], _ = run(engine, in_lane(Lane.LONG, mels[0], long), in_lane(Lane.CLIP, mels[1], short))
+    assert [name for name, _ in groupby(stepped)] == ["long", "clip", "long"]
+    assert paused.tokens == expected.tokens
+    assert paused.sum_logprob == pytest.approx(expected.sum_logprob, abs=1e-3)
 
 
 @pytest.mark.cuda

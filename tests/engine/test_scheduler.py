@@ -4,10 +4,11 @@ from unittest.mock import Mock
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from whisper_gpu.engine.lanes import Lane
 
 from whisper_gpu.engine.budget import Budget
 from whisper_gpu.engine.requests import Decode, Slot
-from whisper_gpu.engine.scheduler import Scheduler
+from whisper_gpu.engine.scheduler import MOST_CREDIT, Scheduler
 from whisper_gpu.errors import DeviceError
 from whisper_gpu.search.request import Search
 
@@ -23,11 +24,12 @@ def budget(cache_bytes=10**6, max_windows=4):
         max_windows=max_windows,
         max_rows=max(5 * max_windows, 32),
         encoder_windows=2,
+        scratch_bytes=0,
     )
 
 
-def slot(max_width=5, priority=0):
-    return Slot(reply=Mock(), mel=Mock(), max_width=max_width, priority=priority)
+def slot(max_width=5, priority=0, lane=Lane.BATCH):
+    return Slot(reply=Mock(), mel=Mock(), max_width=max_width, priority=priority, lane=lane)
 
 
 def job(slot, width, positions=448):
@@ -99,7 +101,7 @@ def test_every_window_finishes_within_the_budget(widths, spare, random):
     limits = budget(cache_bytes=1500 + max(widths) * 458 + spare, max_windows=8)
     scheduler, open_slots, running, finished = Scheduler(limits), set(), [], 0
     for width in widths:
-        scheduler.queue_slot(slot(width))
+        scheduler.queue_slot(slot(width, lane=random.choice([Lane.BATCH, Lane.LONG])))
     while finished < len(widths):
         for each in scheduler.admit_slots():
             open_slots.add(each)
@@ -118,3 +120,66 @@ def test_every_window_finishes_within_the_budget(widths, spare, random):
             scheduler.release_slot(ended.slot)
             open_slots.remove(ended.slot)
             finished += 1
+
+
+def filled(max_windows=8):
+    """A scheduler with as many windows of long recordings open as it admits, and more waiting."""
+    scheduler = Scheduler(budget(max_windows=max_windows))
+    for _ in range(2 * max_windows):
+        scheduler.queue_slot(slot(priority=-1, lane=Lane.LONG))
+    while scheduler.admit_slots():
+        pass
+    return scheduler
+
+
+@pytest.mark.parametrize("lane", [Lane.CLIP, Lane.LIVE])
+def test_long_recordings_leave_a_slot_and_stand_still_for_pressing_work(lane):
+    scheduler, pressing = filled(), slot(priority=1, lane=lane)
+    assert len(scheduler.open_slots()) == 7 and not scheduler.runs_only_pressing
+    scheduler.queue_slot(pressing)
+    assert scheduler.admit_slots() == [pressing] and scheduler.runs_only_pressing
+    for each in scheduler.open_slots()[:3]:
+        scheduler.release_slot(each)
+    assert scheduler.admit_slots() == []
+    scheduler.release_slot(pressing)
+    assert scheduler.admit_slots() and not scheduler.runs_only_pressing
+
+
+def test_others_go_on_if_they_hold_the_rows_that_a_clip_needs():
+    scheduler, clip = filled(), slot(lane=Lane.CLIP)
+    scheduler.queue_job(job(scheduler.open_slots()[0], 38))
+    scheduler.admit_jobs()
+    scheduler.queue_slot(clip)
+    scheduler.admit_slots()
+    scheduler.queue_job(job(clip, 5))
+    assert scheduler.admit_jobs() == [] and not scheduler.runs_only_pressing
+
+
+def test_endless_pressing_work_leaves_others_half_of_the_steps():
+    scheduler, shared = filled(), []
+    scheduler.queue_slot(slot(lane=Lane.LIVE))
+    scheduler.admit_slots()
+    for _ in range(MOST_CREDIT + 100):
+        shared.append(not scheduler.runs_only_pressing)
+        scheduler.count_steps(1)
+    assert not any(shared[:MOST_CREDIT]) and sum(shared) == 50
+
+
+def test_endless_clips_do_not_keep_a_long_recording_from_a_slot():
+    scheduler, long = Scheduler(budget(max_windows=1)), slot(priority=1, lane=Lane.LONG)
+    scheduler.queue_slot(long)
+    served = []
+    for _ in range(20):
+        scheduler.queue_slot(slot(lane=Lane.CLIP))
+        served += scheduler.admit_slots()
+        scheduler.release_slot(served[-1])
+    assert long in served
+
+
+@pytest.mark.parametrize(("lane", "in_a_pass"), [(Lane.LONG, 3), (Lane.BATCH, 16)])
+def test_only_served_recordings_are_encoded_in_short_passes(lane, in_a_pass):
+    limits = replace(budget(max_windows=16), encoder_windows=16, short_pass_windows=3)
+    scheduler = Scheduler(limits)
+    for _ in range(16):
+        scheduler.queue_slot(slot(lane=lane))
+    assert len(scheduler.admit_slots()) == in_a_pass

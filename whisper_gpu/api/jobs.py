@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from whisper_gpu.speakers import Weights
 
 _MAX_RUNNING = 192  # each holds its audio, and some of the 1024 files that may often be open
-_BYTES_A_WINDOW = 500_000  # 30 s at 128 kb/s
+BYTES_A_WINDOW = 500_000  # 30 s at 128 kb/s
 _BACKLOG = 4  # finished jobs may pile up behind a slow one to this many times the running ones
 
 
@@ -176,10 +176,13 @@ class Run:
 
 def _guess_windows(audio: AudioSource) -> int:
     """A rough length, so that many clips run at once but only a few long recordings."""
+    return 1 + size_of(audio) // BYTES_A_WINDOW
+
+
+def size_of(audio: AudioSource) -> int:
+    """The bytes of a source, as `captured` gives it."""
     if isinstance(audio, VersionedPath):
-        size = audio.version.size
-    elif isinstance(audio, EncodedFile):
-        size = audio.size
-    else:
-        size = len(audio) if isinstance(audio, bytes) else getattr(audio, "nbytes", 0)
-    return 1 + size // _BYTES_A_WINDOW
+        return audio.version.size
+    if isinstance(audio, EncodedFile):
+        return audio.size
+    return len(audio) if isinstance(audio, bytes) else getattr(audio, "nbytes", 0)

@@ -9,6 +9,7 @@ from concurrent.futures import CancelledError, Future
 from typing import Self
 
 from whisper_gpu.api.engines import Work
+from whisper_gpu.engine import Engine, Lane
 from whisper_gpu.errors import Cancelled, OptionError
 from whisper_gpu.options import Options
 from whisper_gpu.transcript import Transcript
@@ -37,9 +38,13 @@ class LiveStream:
             )
         self._inbox, self._check_open = inbox, check_open  # the latter keeps the model alive
         self._outbox = outbox = _Outbox()
-        self._work = submit(
-            lambda engine: Captioner(engine, options).run(inbox, interval, outbox.put)
-        )
+
+        async def caption(engine: Engine, captioner: Captioner) -> Transcript:
+            with engine.lane(Lane.LIVE):
+                return await captioner.run(inbox, interval, outbox.put)
+
+        # The captioner is made in the caller's thread, so that its refusals are raised there.
+        self._work = submit(lambda engine: caption(engine, Captioner(engine, options)))
         self._work.add_done_callback(lambda _: outbox.close())
         weakref.finalize(self, self._work.cancel).atexit = False
 

@@ -18,6 +18,7 @@ from whisper_gpu.api.engines import EngineKeeper, Work
 from whisper_gpu.api.jobs import PreparedInput, Run
 from whisper_gpu.api.live import LiveStream
 from whisper_gpu.api.streams import Outcome, SegmentStream, Stream, outcomes
+from whisper_gpu.api.turns import in_turn
 from whisper_gpu.audio import SAMPLE_RATE, AudioSource, captured
 from whisper_gpu.engine import Engine
 from whisper_gpu.engine.engine import device_failure, fault_of
@@ -30,6 +31,7 @@ from whisper_gpu.options import Options, Task
 from whisper_gpu.results import Segment
 from whisper_gpu.transcript import Transcript
 from whisper_gpu.transcription import OnProgress, OnSegment, detect_language, transcribe_recording
+from whisper_gpu.transcription.language import DETECTION_WINDOWS
 from whisper_gpu.transcription.live import Inbox, live_options
 from whisper_gpu_kernels import Backend
 
@@ -210,7 +212,8 @@ class Model:
             on_progress=contained(on_progress),
             speaker_weights=request.speaker_weights,
         )
-        future = CallersFuture(self._submit(self._precision(fp16), request.options, work))
+        waiting = in_turn(work, request)
+        future = CallersFuture(self._submit(self._precision(fp16), request.options, waiting))
         future.add_done_callback(lambda _: self)  # keeps a temporary model alive
         return future
 
@@ -256,7 +259,8 @@ class Model:
             probabilities = await detect_language(engine, audio, checked, sample_rate=sample_rate)
             return dict(sorted(probabilities.items(), key=lambda item: -item[1]))
 
-        return self._submit_as_last(work)
+        request = PreparedInput(audio, checked, sample_rate)
+        return self._submit_as_last(in_turn(work, request, DETECTION_WINDOWS))
 
     def prepare(self, task: Task = "transcribe", *, diarize: bool = False) -> None:
         """Load now whatever the first call with these options would wait for."""

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -17,6 +17,7 @@ from ..search.history import History
 from ..search.request import Hypothesis
 from ..search.start import RuleBook
 from .budget import ALIGNED_TOKENS, Budget, cache_positions, out_of_memory
+from .lanes import Lane
 from .memory import is_out_of_memory
 from .requests import Align, Decode, Detect, Job, Request, Slot
 from .runner import Runner
@@ -26,6 +27,7 @@ from .transfers import Transfers
 STEPS_PER_LOOK = 4  # on a GPU: steps between two copies of the rows to the host
 SETTLING_TURNS = 3  # of the event loop: a reply reaches its caller, who makes the next request
 STEPS_PER_ALIGNMENT = 32  # windows end a few at a time, and a pass for each few would cost too much
+PAUSE = 0.002  # seconds for which the others stand still for a clip, as one step of their credit
 
 R = TypeVar("R", bound=Request)
 
@@ -52,6 +54,11 @@ class Batcher:
         self._changed = asyncio.Event()
         self._steps_unaligned = 0
         self._has_warned = False
+        self._short_pass: asyncio.Future[np.ndarray] | None = None  # done when the last has run
+
+    def count_clips(self, change: int) -> None:
+        self._scheduler.n_clips += change
+        self._changed.set()
 
     def open(self, slot: Slot) -> None:
         self._scheduler.queue_slot(slot)
@@ -122,14 +129,33 @@ class Batcher:
             yield from self._scheduler.jobs_of(slot)
 
     async def _advance(self) -> None:
-        self._admitted += self._scheduler.admit_jobs()
-        if slots := self._scheduler.admit_slots():
+        scheduler = self._scheduler
+        self._admitted += scheduler.admit_jobs()
+        if slots := scheduler.admit_slots():
             self._encode(slots)
             self._changed.set()
+            if all(slot.lane is Lane.LONG for slot in slots):
+                await self._keep_queue_short(slots)
             return  # fill the batch first: a step costs much the same for one window more
-        self._prefill()
+        only_pressing, is_giving_way = scheduler.runs_only_pressing, scheduler.is_giving_way
+        self._prefill(only_pressing)
+        n_steps = 0
         with _failing(self._running):
-            await self._step()
+            n_steps = await self._step(only_pressing)
+        scheduler.count_steps(n_steps)
+        if is_giving_way:
+            if not n_steps:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(PAUSE):
+                        await self._changed.wait()
+            self._changed.set()  # the others go on once the credit is spent
+
+    async def _keep_queue_short(self, slots: list[Slot]) -> None:
+        """Wait for the encoder pass before this one, so that a clip finds at most two queued."""
+        with _failing(self._waiting_on(slots)):
+            before, self._short_pass = self._short_pass, self._fetch(self._runner.table[:1, :1])
+            if before:
+                await before
 
     def _encode(self, slots: list[Slot]) -> None:
         mels = {}
@@ -142,10 +168,12 @@ class Batcher:
                     slot.cross_cache = cache
                     slot.answer(None)
 
-    def _prefill(self) -> None:
-        jobs, self._admitted = _awaited(self._admitted), []
-        if self._running and self._steps_unaligned < STEPS_PER_ALIGNMENT:
-            self._admitted = [job for job in jobs if isinstance(job, Align)]
+    def _prefill(self, only_pressing: bool) -> None:
+        jobs = _awaited(self._admitted)
+        self._admitted = [job for job in jobs if only_pressing and not job.slot.lane.is_pressing]
+        jobs = _chosen(jobs, only_pressing)
+        if _chosen(self._running, only_pressing) and self._steps_unaligned < STEPS_PER_ALIGNMENT:
+            self._admitted += [job for job in jobs if isinstance(job, Align)]
             jobs = [job for job in jobs if not isinstance(job, Align)]
         else:
             self._steps_unaligned = 0
@@ -192,9 +220,9 @@ class Batcher:
                 member, History(job.search, job.rows), steps, no_speech, index
             )
 
-    async def _step(self) -> None:
+    async def _step(self, only_pressing: bool) -> int:
         """On a GPU, queue more steps before looking at the last ones, so that it never waits."""
-        stepped = self._queue_steps()
+        stepped = self._queue_steps(_chosen(self._running, only_pressing))
         while len(self._looks) > (1 if stepped and self._runner.runs_ahead else 0):
             jobs, table = self._looks.popleft()
             rows = rows_of(await table)
@@ -205,11 +233,12 @@ class Batcher:
                         if best := running.history.winner(rows):
                             tokens = running.history.tokens(rows, best)
                             job.answer(Hypothesis(tokens, best.score, no_speech_prob, best.ending))
+        return stepped
 
-    def _queue_steps(self) -> bool:
-        jobs = [job for job in _awaited(self._running) if self._running[job].steps_left > 0]
+    def _queue_steps(self, jobs: list[Job]) -> int:
+        jobs = [job for job in _awaited(jobs) if self._running[job].steps_left > 0]
         if not jobs:
-            return False
+            return 0
         running = [self._running[job] for job in jobs]
         most = STEPS_PER_LOOK if self._runner.runs_ahead else 1
         count = min(most, max(each.steps_left for each in running))
@@ -219,7 +248,11 @@ class Batcher:
             each.steps_left -= count
         used = 1 + max(job.rows[-1] for job in jobs)
         self._looks.append((jobs, self._fetch(self._runner.table[:used])))
-        return True
+        return count
+
+
+def _chosen(jobs: Iterable[Job], only_pressing: bool) -> list[Job]:
+    return [job for job in jobs if not only_pressing or job.slot.lane.is_pressing]
 
 
 def _awaited(requests: Iterable[R]) -> list[R]:

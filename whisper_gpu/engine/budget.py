@@ -18,6 +18,9 @@ from .memory import free_bytes, shares_system_memory
 MOST_WINDOWS = {"cuda": 128, "mps": 8, "cpu": 32}
 CPU_CACHE_BYTES = 2 << 30
 ENCODER_WINDOWS = 64  # in one pass; enough to hide the last, partial wave of tiles
+# The windows of a short pass, times the encoder's layers and its width squared. A clip waits for
+# the passes that are queued when it comes, and this is 8 of turbo's windows, or 26 ms on an H100.
+SHORT_PASS_WORK = 8 * 32 * 1280**2
 ALIGNED_TOKENS = 4096  # in one pass
 USUAL_WIDTH = 5
 CACHE_GRAIN = 64  # positions; a few sizes of block keep the allocator from fragmenting
@@ -39,6 +42,7 @@ class Budget:
     scratch_bytes: int  # what the encoder's passes use, and other work may between them
     # A CPU takes seconds to fill its batch, so it starts small, for the first text to come early.
     slow_start: bool = False
+    short_pass_windows: int = ENCODER_WINDOWS
 
     def search_bytes(self, width: int, positions: int) -> int:
         return width * (cache_positions(positions) * self.position_bytes + self.row_scratch_bytes)
@@ -108,6 +112,7 @@ def plan(
         encoder_windows=min(encoded, windows),
         scratch_bytes=encoded * window_scratch,
         slow_start=not on_gpu,
+        short_pass_windows=max(1, SHORT_PASS_WORK // (config.n_audio_layer * config.n_state**2)),
     )
 
 

@@ -3,9 +3,9 @@
 import asyncio
 import os
 import threading
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from concurrent.futures import Future, wait
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
@@ -21,6 +21,7 @@ from ..model.checkpoints import Checkpoint
 from ..model.precision import Precision
 from .batcher import Batcher
 from .budget import USUAL_WIDTH, out_of_memory, plan
+from .lanes import Lane, LaneThreads, current_lane
 from .memory import free_bytes, is_out_of_memory
 from .rehearsal import rehearse, try_out
 from .requests import Slot
@@ -62,6 +63,7 @@ class Engine:
         self._lock = threading.Lock()
         self._closed = False
         self._loop = asyncio.new_event_loop()
+        self._loop.set_default_executor(LaneThreads())
         self._stop = asyncio.Event()
         self._thread = threading.Thread(target=self._work, name="whisper-gpu-engine", daemon=True)
         self._thread.start()
@@ -102,6 +104,18 @@ class Engine:
                 coroutine.close()
                 raise ModelError("this model has been closed; load it again")
             return asyncio.run_coroutine_threadsafe(coroutine, self._loop)
+
+    @contextmanager
+    def lane(self, lane: Lane) -> Iterator[None]:
+        """For a coroutine's work within the block, and that of the tasks that it starts there."""
+        before = current_lane.get()
+        current_lane.set(lane)
+        self._batcher.count_clips(lane is Lane.CLIP)
+        try:
+            yield
+        finally:
+            self._batcher.count_clips(-(lane is Lane.CLIP))
+            current_lane.set(before)
 
     @asynccontextmanager
     async def window(

@@ -8,6 +8,7 @@ from typing import Any
 from torch import Tensor
 
 from ..search.request import Search
+from .lanes import Lane, current_lane
 
 
 def _future() -> asyncio.Future[Any]:
@@ -34,6 +35,7 @@ class Slot(Request):
     mel: Callable[[], Tensor]
     max_width: int
     priority: int
+    lane: Lane = field(default_factory=current_lane.get)
     turn: int = 0  # its place in the queues, from its arrival and its priority
     failures_alone: int = 0  # times that memory ran out with no other window open
     cross_cache: Tensor | None = None

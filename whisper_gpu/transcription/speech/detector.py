@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor
 
 from whisper_gpu.audio.vad import CHUNK, CONTEXT, N_HIDDEN, Silero
-from whisper_gpu.engine import Engine
+from whisper_gpu.engine import Engine, Lane, current_lane
 
 from . import thresholds
 from .excerpt import as_chunks, levels, n_chunks
@@ -34,9 +34,10 @@ class VoiceDetector:
         engine, chunks = self._engine, as_chunks(samples)
         if not len(chunks):
             return np.empty(0, np.float32)
-        if engine not in _NETWORKS:
-            _NETWORKS[engine] = engine.with_memory(lambda: _SharedNetwork(engine))
-        network, answer = _NETWORKS[engine], asyncio.get_running_loop().create_future()
+        networks, lane = _NETWORKS.setdefault(engine, {}), current_lane.get()
+        if lane not in networks:
+            networks[lane] = engine.with_memory(lambda: _SharedNetwork(engine))
+        network, answer = networks[lane], asyncio.get_running_loop().create_future()
         state = network.initial_state if self._state is None else self._state
         network.add(
             engine, _VoiceBlock(self._previous, self._earlier_levels, chunks, state, answer)
@@ -64,7 +65,7 @@ class _VoiceBlock:
 
 
 class _SharedNetwork:
-    """One engine's copy of the network, and the blocks that wait for it.
+    """The network's copy for one lane of an engine, and the blocks that wait for it.
 
     It holds no reference to the engine while it is idle, so that both can be collected.
     """
@@ -122,7 +123,8 @@ class _SharedNetwork:
                 block.answer.set_result((row[: len(block.chunks)].copy(), state))
 
 
-_NETWORKS: weakref.WeakKeyDictionary[Engine, _SharedNetwork] = weakref.WeakKeyDictionary()
+_NETWORKS: weakref.WeakKeyDictionary[Engine, dict[Lane, _SharedNetwork]]
+_NETWORKS = weakref.WeakKeyDictionary()
 
 
 def _join(batch: list[_VoiceBlock], device: torch.device) -> tuple[Tensor, np.ndarray]:

@@ -1,0 +1,83 @@
+"""Calls that come one by one, as a server's do, and share an engine."""
+
+import asyncio
+import io
+import queue
+import threading
+from concurrent.futures import Future
+
+import numpy as np
+import pytest
+import soundfile
+
+from whisper_gpu import AudioError, load_model
+from whisper_gpu.engine import Lane, current_lane
+
+PATIENCE = 120  # seconds
+
+
+@pytest.fixture(scope="module")
+def model(device):
+    with load_model("tiny", device, batch_size=4) as model:
+        yield model
+
+
+def silence(seconds):
+    return np.broadcast_to(np.float32(0), seconds * 16000)
+
+
+@pytest.fixture
+def started(monkeypatch):
+    """The length and the lane of each recording that starts, and a future that ends it."""
+    started = queue.SimpleQueue()
+
+    async def transcribe(engine, audio, **_):
+        started.put((len(audio) // 16000, current_lane.get(), end := Future()))
+        await asyncio.wrap_future(end)
+
+    monkeypatch.setattr("whisper_gpu.api.model.transcribe_recording", transcribe)
+    return started
+
+
+def test_a_recording_waits_only_for_others_of_about_its_length(model, started):
+    calls = [model.submit(silence(3600)) for _ in range(6)]
+    films = [started.get(timeout=PATIENCE) for _ in range(4)]
+    for seconds, lane in ((120, Lane.LONG), (50, Lane.CLIP), (1, Lane.CLIP)):
+        calls.append(model.submit(silence(seconds)))
+        assert started.get(timeout=PATIENCE)[:2] == (seconds, lane)
+    assert started.empty()
+    films[0][2].set_result(None)
+    assert started.get(timeout=PATIENCE)[:2] == (3600, Lane.LONG)
+    for call in calls:
+        call.cancel()
+
+
+def test_a_refusal_does_not_wait_for_its_turn(model, started, monkeypatch):
+    calls = [model.submit(silence(100)) for _ in range(4)]
+    for _ in calls:
+        started.get(timeout=PATIENCE)
+    monkeypatch.undo()
+    soundfile.write(wav := io.BytesIO(), silence(100), 16000, format="WAV")
+    for audio, cause in ((wav.getvalue(), "longer than 90 s"), (b"words " * 300_000, "not audio")):
+        with pytest.raises(AudioError, match=cause):
+            model.submit(audio, max_duration=90).result(PATIENCE)
+    for call in calls:
+        call.cancel()
+
+
+def test_a_live_stream_does_not_wait_for_the_threads_of_recordings(model):
+    release, engine = threading.Event(), model._engine()
+
+    async def take_every_thread(lane):
+        with engine.lane(lane):
+            await asyncio.gather(*(asyncio.to_thread(release.wait) for _ in range(40)))
+
+    for lane in (Lane.BATCH, Lane.LONG, Lane.CLIP):
+        engine.submit(take_every_thread(lane))
+    try:
+        with model.live() as stream:
+            stream.feed(silence(1))
+            stream.end()
+            assert stream._work.result(PATIENCE).duration == 1
+    finally:
+        release.set()
