@@ -1,3 +1,5 @@
+import copy
+import io
 import json
 import pickle
 import subprocess
@@ -40,8 +42,27 @@ def test_reads_like_a_dict(transcript):
 def test_known_keys_can_be_assigned(transcript):
     transcript["segments"][1]["text"] = " Hello."
     assert transcript.segments[1].text == " Hello."
-    with pytest.raises(KeyError, match="to_dict"):
-        transcript["segments"][1]["topic"] = "A"
+
+
+def test_it_is_a_dict_that_takes_new_keys(transcript):
+    transcript["source"], transcript["segments"][1]["topic"] = "a.wav", "A"
+    del transcript["segments"][0]["tokens"]
+    transcript["segments"].append({"start": 4, "end": 5, "text": " Own."})
+    json.dump(transcript, file := io.StringIO(), indent=1)
+    data = json.loads(file.getvalue())
+    assert data == json.loads(json.dumps(transcript)) == transcript.to_dict() == {**transcript}
+    assert (data["source"], data["segments"][1]["topic"]) == ("a.wav", "A")
+    assert data["schema_version"] == 1 and "tokens" not in data["segments"][0]
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda it: pickle.loads(pickle.dumps(it))])
+def test_a_copy_has_the_new_keys_and_computes_its_own_speakers(transcript, duplicate):
+    transcript.segments[0].speaker, transcript.segments[0]["topic"] = "Ana", "A"
+    other = duplicate(transcript).rename_speakers(["Ben"])
+    assert (transcript["speakers"], other["speakers"]) == (["Ana"], ["Ben"])
+    assert other.segments[0]["topic"] == "A" and other != transcript
+    other.segments[0].speaker = None
+    assert "speakers" not in other and "speaker" not in other.segments[0]
 
 
 def test_the_json_format_is_stable(transcript):

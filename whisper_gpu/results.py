@@ -1,52 +1,60 @@
-"""A transcript and its parts. Each has typed attributes and reads like openai-whisper's dicts."""
+"""A transcript and its parts. Each has typed attributes and is a dict like openai-whisper's."""
 
 import zlib
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import Any, ClassVar
+from typing import Any, ClassVar, SupportsIndex, TypeVar
 
 SCHEMA_VERSION = 1
 
 
-class _Record(Mapping[str, Any]):
-    """Shows the attributes in `_KEYS` as a dict, without those of `_OPTIONAL` that are None."""
+class _Record(dict[str, Any]):
+    """A real dict, so that `json.dump` takes it and a caller may add keys of their own.
+
+    Its public attributes are its items. Those of `_OPTIONAL` have no item while they are None.
+    """
 
     __slots__ = ()
     _KEYS: ClassVar[tuple[str, ...]]
     _OPTIONAL: ClassVar[tuple[str, ...]] = ()
-
-    def __iter__(self) -> Iterator[str]:
-        yield from self._KEYS
-        yield from (key for key in self._OPTIONAL if getattr(self, key) is not None)
-
-    def __len__(self) -> int:
-        return sum(1 for _ in self)
-
-    def __getitem__(self, key: str) -> Any:
-        if key in self._KEYS or (key in self._OPTIONAL and getattr(self, key) is not None):
-            return getattr(self, key)
-        raise KeyError(key)
-
-    def __setitem__(self, key: str, value: Any) -> None:
-        if key not in self._KEYS + self._OPTIONAL:
-            raise KeyError(f"{type(self).__name__} has no {key!r}: add keys to its to_dict()")
-        setattr(self, key, value)
+    __ne__ = object.__ne__  # the opposite of the dataclass's `==`
 
     def to_dict(self) -> dict[str, Any]:
-        """A copy made of plain dicts and lists, ready for `json.dump`."""
-        return {key: _plain(getattr(self, key)) for key in self}
+        """A copy made of plain dicts and lists, with the keys in the JSON's order."""
+        keys = dict.fromkeys([*self._KEYS, *self._OPTIONAL, *self])
+        return {key: _plain(self[key]) for key in keys if key in self}
+
+
+_R = TypeVar("_R", bound=_Record)
+
+
+def _fields_as_items(record: type[_R]) -> type[_R]:
+    def item(key: str) -> property:
+        is_optional = key in record._OPTIONAL
+
+        def assign(self: _Record, value: Any) -> None:
+            if is_optional and value is None:
+                self.pop(key, None)
+            else:
+                self[key] = value
+
+        return property(lambda self: dict.get(self, key), assign)
+
+    for name in record._KEYS + record._OPTIONAL:
+        if name in vars(record)["__slots__"]:
+            setattr(record, name, item(name))
+    return record
 
 
 def _plain(value: Any) -> Any:
     if not isinstance(value, list):
         return value
-    if value and isinstance(value[0], _Record):
-        return [record.to_dict() for record in value]
-    return value.copy()
+    return [each.to_dict() if isinstance(each, _Record) else each for each in value]
 
 
+@_fields_as_items
 @dataclass(slots=True)
 class Word(_Record):
     """A word with its punctuation and leading space. Times are in seconds."""
@@ -61,6 +69,7 @@ class Word(_Record):
     _OPTIONAL = ("speaker",)
 
 
+@_fields_as_items
 @dataclass(slots=True, kw_only=True)
 class Segment(_Record):
     """A stretch of text between two times, with the scores of the window that it came from."""
@@ -92,6 +101,7 @@ class Segment(_Record):
     _OPTIONAL = ("words", "language", "channel", "speaker")
 
 
+@_fields_as_items
 @dataclass(slots=True)
 class Turn(_Record):
     """A stretch in which one person speaks, as heard in the audio. Turns may overlap."""
@@ -105,6 +115,7 @@ class Turn(_Record):
     _OPTIONAL = ("channel",)
 
 
+@_fields_as_items
 @dataclass(slots=True)
 class Overlap(_Record):
     """A stretch in which several people speak at once."""
@@ -141,6 +152,7 @@ def joined_segments(parts: Sequence[Segment]) -> Segment:
     )
 
 
+@_fields_as_items
 @dataclass(slots=True, kw_only=True)
 class TranscriptData(_Record):
     """What the formats read and write. `whisper_gpu.transcript.Transcript` adds the methods."""
@@ -166,11 +178,33 @@ class TranscriptData(_Record):
     )  # fmt: skip
     _OPTIONAL = ("speakers", "turns", "overlaps")
 
+    # Three of its items are computed, which a dict's own methods would not see.
+    _COMPUTED = ("schema_version", "speakers", "overlaps")
+    __contains__, get = Mapping.__contains__, Mapping.get  # type: ignore[assignment]
+    keys, items, values = Mapping.keys, Mapping.items, Mapping.values  # type: ignore[assignment]
+
+    def __missing__(self, key: str) -> Any:
+        if key not in self._COMPUTED or (value := getattr(self, key)) is None:
+            raise KeyError(key)
+        return value
+
+    def __iter__(self) -> Iterator[str]:
+        keys = dict.fromkeys([*self._KEYS, *self._OPTIONAL, *dict.keys(self)])
+        return (key for key in keys if key in self)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+        """A copy or a pickle must compute those items too, and not keep their present values."""
+        return *dict.__reduce_ex__(self, 2)[:4], iter(dict.items(self))
+
     @property
     def speakers(self) -> list[str] | None:
         """The labels, in the order in which the text has them. None without `diarize`."""
-        spoken: list[Segment | Turn] = [*self.segments, *(self.turns or ())]
-        labels = list(dict.fromkeys(each.speaker for each in spoken if each.speaker))
+        # By their items, since a caller may have added plain dicts, or taken the segments out.
+        spoken = [each.get("speaker") for each in (*(self.segments or ()), *(self.turns or ()))]
+        labels = list(dict.fromkeys(filter(None, spoken)))
         return labels if labels or self.turns is not None else None
 
     @property

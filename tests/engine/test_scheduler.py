@@ -4,9 +4,9 @@ from unittest.mock import Mock
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from whisper_gpu.engine.lanes import Lane
 
 from whisper_gpu.engine.budget import Budget
+from whisper_gpu.engine.lanes import Lane
 from whisper_gpu.engine.requests import Decode, Slot
 from whisper_gpu.engine.scheduler import MOST_CREDIT, Scheduler
 from whisper_gpu.errors import DeviceError

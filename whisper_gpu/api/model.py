@@ -19,7 +19,7 @@ from whisper_gpu.api.jobs import PreparedInput, Run
 from whisper_gpu.api.live import LiveStream
 from whisper_gpu.api.streams import Outcome, SegmentStream, Stream, outcomes
 from whisper_gpu.api.turns import in_turn
-from whisper_gpu.audio import SAMPLE_RATE, AudioSource, captured
+from whisper_gpu.audio import SAMPLE_RATE, AudioSource, captured, is_column_value, unwrapped
 from whisper_gpu.engine import Engine
 from whisper_gpu.engine.engine import device_failure, fault_of
 from whisper_gpu.engine.warm_up import run_full_batch
@@ -30,7 +30,13 @@ from whisper_gpu.model.precision import Precision
 from whisper_gpu.options import Options, Task
 from whisper_gpu.results import Segment
 from whisper_gpu.transcript import Transcript
-from whisper_gpu.transcription import OnProgress, OnSegment, detect_language, transcribe_recording
+from whisper_gpu.transcription import (
+    OnProgress,
+    OnSegment,
+    detect_language,
+    find_speech,
+    transcribe_recording,
+)
 from whisper_gpu.transcription.language import DETECTION_WINDOWS
 from whisper_gpu.transcription.live import Inbox, live_options
 from whisper_gpu_kernels import Backend
@@ -168,7 +174,7 @@ class Model:
             given["known_speakers"] = shared.known_speakers
 
         def prepare(item: AudioSource | Mapping[str, Any]) -> PreparedInput:
-            if not isinstance(item, Mapping):
+            if not isinstance(item, Mapping) or is_column_value(item):
                 return self._request(item, shared, sample_rate)
             own: Any = {"sample_rate": sample_rate, **given, **item}
             if "audio" not in own:
@@ -207,7 +213,7 @@ class Model:
             transcribe_recording,
             audio=request.audio,
             options=request.options,
-            sample_rate=sample_rate,
+            sample_rate=request.sample_rate,
             on_segment=contained(on_segment),
             on_progress=contained(on_progress),
             speaker_weights=request.speaker_weights,
@@ -253,6 +259,7 @@ class Model:
         self, audio: AudioSource, *, sample_rate: int | None = None, **options: Any
     ) -> Future[dict[str, float]]:
         """Start `detect_language`, and return at once. Cancelling the future stops it."""
+        audio, sample_rate = unwrapped(audio, sample_rate)
         checked, audio = Options.parse(**options), captured(audio)
 
         async def work(engine: Engine) -> dict[str, float]:
@@ -261,6 +268,15 @@ class Model:
 
         request = PreparedInput(audio, checked, sample_rate)
         return self._submit_as_last(in_turn(work, request, DETECTION_WINDOWS))
+
+    def find_speech(
+        self, audio: AudioSource, *, sample_rate: int | None = None, **options: Any
+    ) -> list[tuple[float, float]]:
+        """The start and end, in seconds, of each stretch that these options would transcribe."""
+        audio, sample_rate = unwrapped(audio, sample_rate)
+        checked, audio = Options.parse(**options), captured(audio)
+        work = partial(find_speech, audio=audio, options=checked, sample_rate=sample_rate)
+        return _wait_for(self._submit_as_last(work), "the search for speech")
 
     def prepare(self, task: Task = "transcribe", *, diarize: bool = False) -> None:
         """Load now whatever the first call with these options would wait for."""
@@ -304,6 +320,7 @@ class Model:
     ) -> PreparedInput:
         self._keeper(options.task)  # a refusal should not have to wait for a pipe
         weights = self._load_speaker_weights() if options.diarize else None
+        audio, sample_rate = unwrapped(audio, sample_rate)
         return PreparedInput(captured(audio), options, sample_rate, weights)
 
     def _load_speaker_weights(self) -> "Weights":

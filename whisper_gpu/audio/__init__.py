@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from whisper_gpu.audio.columns import is_column_value, unwrapped
 from whisper_gpu.audio.constants import (
     FRAMES_PER_SECOND,
     HOP_LENGTH,
@@ -32,12 +33,14 @@ __all__ = [
     "HeadStart",
     "VersionedPath",
     "captured",
+    "is_column_value",
     "load_audio",
     "log10_mel",
     "log_mel_spectrogram",
     "normalise_mel",
     "open_audio",
     "open_stream",
+    "unwrapped",
 ]
 
 if TYPE_CHECKING:

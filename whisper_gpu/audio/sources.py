@@ -4,7 +4,7 @@ import io
 import os
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias, TypeGuard, Union
@@ -29,6 +29,7 @@ AudioSource: TypeAlias = Union[
     "torch.Tensor",
     EncodedFile,
     VersionedPath,
+    Mapping[str, Any],  # of a dataset's audio column
 ]
 
 MAX_ARRAY_CHANNELS = 16

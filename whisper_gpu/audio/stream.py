@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 
 from whisper_gpu.audio import parts
+from whisper_gpu.audio.columns import unwrapped
 from whisper_gpu.audio.constants import SAMPLE_RATE
 from whisper_gpu.audio.encoded import EncodedFile
 from whisper_gpu.audio.mixer import ALL_CHANNELS, NOT_SAMPLES, Mixer, is_surround
@@ -182,7 +183,7 @@ class AudioStream:
 
 def open_audio(source: AudioSource, sample_rate: int | None = None) -> AudioStream:
     """Start reading a recording. `sample_rate` is an array's; a file states its own."""
-    return AudioStream(source, sample_rate)
+    return AudioStream(*unwrapped(source, sample_rate))
 
 
 def load_audio(source: AudioSource, sample_rate: int | None = None) -> np.ndarray:

@@ -189,6 +189,19 @@ async def _assemble_in_order(
         builder.advance(end)
 
 
+async def find_speech(
+    engine: Engine, audio: AudioSource, options: Options, *, sample_rate: int | None = None
+) -> list[tuple[float, float]]:
+    """The stretches that the windows would hold, joined where they touch."""
+    spans: list[tuple[float, float]] = []
+    with BlockReader(audio, sample_rate, options) as reader:
+        async for excerpt in SpeechFinder(engine, reader, options):
+            for piece in excerpt.pieces():
+                start = spans.pop()[0] if spans and spans[-1][1] >= piece.start else piece.start
+                spans.append((start, piece.end))
+    return spans
+
+
 async def detect_language(
     engine: Engine, audio: AudioSource, options: Options, *, sample_rate: int | None = None
 ) -> dict[str, float]:
