@@ -26,10 +26,11 @@ import numpy as np
 import whisper_gpu
 from benchmarks import machine
 from benchmarks.speaker_scores import Said, Span, time_errors, word_errors
-from whisper_gpu import Model, Transcript
+from whisper_gpu import Model, Segment, Transcript
 from whisper_gpu.audio import SAMPLE_RATE
 from whisper_gpu.options import Options
 from whisper_gpu.speakers import Diarizer
+from whisper_gpu.transcription import heap
 from whisper_gpu.transcription.reader import BLOCK
 
 Rows = dict[str, list[dict[str, str]]]  # by file
@@ -75,17 +76,22 @@ def label_alone(model: Model, samples: np.ndarray, n_samples: int) -> Transcript
     """The turns of the samples, repeated to this length, with no transcription beside them."""
     engine, weights = model._engine(), model._load_speaker_weights()
 
+    def read(first: int) -> np.ndarray:
+        heap.count_block()  # as a recording's reader does
+        size, start = min(BLOCK, n_samples - first), first % len(samples)
+        block = samples[start : start + size]
+        return np.concatenate([block, np.resize(samples[:size], size - len(block))])
+
     async def label() -> Transcript:
         async with asyncio.TaskGroup() as tasks:
             diarizer = Diarizer(engine, weights, Options.parse(diarize=True), 1, tasks)
             for first in range(0, n_samples, BLOCK):
-                size, start = min(BLOCK, n_samples - first), first % len(samples)
-                block = samples[start : start + size]
-                block = np.concatenate([block, np.resize(samples[:size], size - len(block))])
-                await diarizer.hear(0, block, is_last=first + size == n_samples)
-            seconds = n_samples / SAMPLE_RATE
+                block = await asyncio.to_thread(read, first)
+                await diarizer.hear(0, block, is_last=first + BLOCK >= n_samples)
+            # A recording keeps its turns only if it has some text.
+            text, seconds = [Segment(start=0, end=0, text="")], n_samples / SAMPLE_RATE
             return await diarizer.label(
-                Transcript(text="", segments=[], language=None, duration=seconds)
+                Transcript(text="", segments=text, language=None, duration=seconds)
             )
 
     return engine.submit(label()).result()

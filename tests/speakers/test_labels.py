@@ -63,6 +63,20 @@ def test_silence_one_word_one_speaker_and_a_clip_in_one_call(model, voices, conv
     assert isinstance(failure.error, whisper_gpu.AudioError)
 
 
+def test_a_sound_without_text_has_no_speaker(model, voices):
+    # The voice detector is told to skip speech this short, so only the speaker network hears it.
+    unheard = {"vad_parameters": {"min_speech_duration_ms": 9000}, "speaker_names": "Ana,Ben"}
+    result = model.transcribe(voices["low"][4], **unheard, **FAST)
+    assert result.segments == result.turns == result.speakers == result.warnings == []
+
+
+@pytest.mark.parametrize("mode", ["parallel", "sequential"])
+def test_a_clip_may_end_blocks_before_the_recording_does(model, voices, mode):
+    samples = np.pad(voices["low"][4], (0, 130 * 16_000))
+    result = model.transcribe(samples, diarize=True, clip_timestamps="0,3", mode=mode, **FAST)
+    assert result.speakers == [FIRST]
+
+
 def test_each_channel_has_speakers_of_its_own(model, voices):
     left, right = voices["low"][1], voices["high"][4]
     stereo = np.stack(

@@ -77,38 +77,49 @@ class Diarizer:
         self, transcript: Transcript, found: _Found, known: list[tuple[str, Voice]]
     ) -> Transcript:
         voices, channels = found
+
+        # 1. Give each word a voice. A channel without text keeps no turns: it held only noise.
         said: dict[int, list[int]] = {}  # by a segment's id, the voice of each word
+        timeline: list[tuple[Stretch, int]] = []  # each turn, and its channel
         for channel, turns in enumerate(channels):
             if own := [s for s in transcript.segments if (s.channel or 0) == channel]:
-                if not turns:  # text where the network heard no voice, such as a song's
-                    turns += [Stretch(s.start, s.end, len(voices) + channel) for s in own]
+                # Text where the network heard nobody, such as a song's, gets a voice of its own.
+                turns = turns or [Stretch(s.start, s.end, len(voices) + channel) for s in own]
                 said |= zip((s.id for s in own), voices_of_words(own, turns), strict=True)
+                timeline += [(turn, channel) for turn in turns]
+        timeline.sort()
 
-        # Numbers follow the text, where the reader meets them. Voices without words come last.
-        timeline = sorted((turn, n) for n, turns in enumerate(channels) for turn in turns)
-        order = [voice for segment in transcript.segments for voice in said[segment.id]]
-        order = list(dict.fromkeys(order + [turn.voice for turn, _ in timeline]))
+        # 2. Name the voices in the order in which a reader meets them. Those without words go last.
+        in_text = [voice for segment in transcript.segments for voice in said[segment.id]]
+        order = list(dict.fromkeys(in_text + [turn.voice for turn, _ in timeline]))
         recognised = recognise({n: voices[n] for n in order if n < len(voices)}, known)
         names, warnings = _names(order, recognised, self._options.speaker_names)
 
+        # 3. Divide the segments where the speaker changes.
         segments: list[Segment] = []
         for segment in transcript.segments:
             segments += divide(segment, [names[v] for v in said[segment.id]], self._tokenizer)
         segments.sort(key=lambda segment: segment.start)  # a part may follow another channel's
         for number, segment in enumerate(segments):
             segment.id = number
-        end, is_split = transcript.duration, self._options.split_channels
         return replace(
             transcript,
             text="".join(segment.text for segment in segments),
             segments=segments,
             warnings=transcript.warnings + self._miscount(len(order)) + warnings,
-            turns=[
-                Turn(round(a, 2), min(round(b, 2), end), names[voice], n if is_split else None)
-                for (a, b, voice), n in timeline
-                if round(a, 2) <= end
-            ],
+            turns=self._named_turns(timeline, names, transcript.duration),
         )
+
+    def _named_turns(
+        self, timeline: list[tuple[Stretch, int]], names: dict[int, str], duration: float
+    ) -> list[Turn]:
+        """The last chunk is padded, so a voice can seem to go on past the end."""
+        is_split = self._options.split_channels
+        return [
+            Turn(round(start, 2), min(round(end, 2), duration), names[v], n if is_split else None)
+            for (start, end, v), n in timeline
+            if round(start, 2) <= duration
+        ]
 
     def _miscount(self, count: int) -> list[str]:
         if 0 < count < self._least:
