@@ -13,7 +13,7 @@ from ..speech.excerpt import Excerpt
 from ..speech.thresholds import SURE_VOICE
 from . import thresholds
 from .attempts import WindowDecoder
-from .faults import Attempt
+from .faults import REPEATS, Attempt
 
 # Where no spaces part the words, one is taken to have two Chinese characters or five letters.
 _WORD = regex.compile(rf"\p{{Han}}{{1,2}}|(?:(?=\w){UNSPACED.pattern}){{1,5}}|\w+")
@@ -23,6 +23,8 @@ async def is_invented(decoder: WindowDecoder, excerpt: Excerpt, attempt: Attempt
     tokenizer, options = decoder.plan.tokenizer, decoder.plan.options
     if not options.vad_filter or excerpt.voice.max() >= SURE_VOICE:
         return False
+    if attempt.faults & REPEATS and excerpt.duration >= thresholds.SHORTEST_TO_HALVE:
+        return False  # a loop hides what was said, so each half is judged by itself
     words = set(_WORD.findall(tokenizer.decode(attempt.text).casefold()))
     if not attempt.text or len(words) > thresholds.INVENTED_WORDS:
         return False

@@ -9,7 +9,7 @@ import dataclasses
 import re
 
 import regex
-from rapidfuzz.distance import Indel
+from rapidfuzz.distance import LCSseq
 
 from whisper_gpu.results import Segment
 from whisper_gpu.text.edits import Edit, tidied
@@ -91,7 +91,7 @@ async def punctuated(decoder: WindowDecoder, attempt: Attempt, *, timestamps: bo
         not retry.faults & faults.REJECTS_TEXT_ONLY
         and _longest_run(new_text) <= _longest_run(text)
         and len(_MARK.findall(new_text)) > len(_MARK.findall(text))
-        and Indel.normalized_similarity(words, new_words) >= thresholds.SAME_WORDS
+        and LCSseq.normalized_similarity(words, new_words) >= thresholds.SAME_WORDS
         and all(new_words.count(word) <= words.count(word) for word in _words(style))
     )
     return retry if is_better else attempt

@@ -29,7 +29,7 @@ GUESSED_TOKEN = 0.2  # a probability; a first token below it is a guess
 STEERED_SPEECH = 8.0  # seconds of speech that a window needs, to get the opening prompt
 BARE_RUN = 35  # words without a mark, which few clauses reach
 BARE_TEXT = 6  # words, if the text has no mark at all
-SAME_WORDS = 0.85  # the share of a bare attempt's words that a punctuated one must have
+SAME_WORDS = 0.85  # the share of the words that a punctuated attempt and a bare one have in common
 
 # Words on both sides of a seam between windows.
 SEAM_PAUSE = 0.3  # seconds; across a longer pause they were said twice
