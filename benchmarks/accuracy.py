@@ -13,7 +13,6 @@ rows give each system's mean word error rate over the folders.
 
 import argparse
 import contextlib
-import csv
 import functools
 import itertools
 import json
@@ -36,6 +35,7 @@ from benchmarks.degrade import CONDITIONS, variants
 from benchmarks.peers.faster import FasterWhisper
 from benchmarks.peers.openai import build_model
 from benchmarks.scores import Result, Scores
+from benchmarks.tables import read_table
 from whisper_gpu.api.hardware import ComputeType
 from whisper_gpu.model.checkpoints import open_checkpoint
 
@@ -67,11 +67,6 @@ def read_corpus(folder: Path) -> Corpus:
         return Corpus(files, {}, functools.partial(scores.language_errors, texts, languages))
     score = functools.partial(scores.reader_errors, texts, language=languages[0])
     return Corpus(files, {"language": languages[0]}, score)
-
-
-def read_table(path: Path) -> list[dict[str, str]]:
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        return list(csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE))
 
 
 class Systems:

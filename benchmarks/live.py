@@ -21,7 +21,7 @@ import torch
 
 import whisper_gpu
 from benchmarks import machine, scores
-from benchmarks.accuracy import read_table
+from benchmarks.tables import read_table
 from whisper_gpu import LiveUpdate, Model, Transcript, Word
 from whisper_gpu.audio import SAMPLE_RATE
 

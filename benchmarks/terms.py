@@ -15,7 +15,7 @@ import jiwer
 from whisper.normalizers import EnglishTextNormalizer
 
 import whisper_gpu
-from benchmarks.accuracy import read_table
+from benchmarks.tables import read_table
 from whisper_gpu.model.checkpoints import open_checkpoint
 from whisper_gpu.tokenizer import Tokenizer
 

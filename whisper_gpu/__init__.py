@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from whisper_gpu.errors import (
+    AlignmentError,
     AudioError,
     Cancelled,
     DeviceError,
@@ -16,12 +17,13 @@ from whisper_gpu.errors import (
     TranscriptError,
     WhisperError,
 )
-from whisper_gpu.results import Overlap, Segment, Turn, Word
+from whisper_gpu.results import Overlap, Passage, Segment, Turn, Word
 from whisper_gpu.transcript import Transcript
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "AlignmentError",
     "AudioError",
     "Cancelled",
     "DeviceError",
@@ -32,6 +34,7 @@ __all__ = [
     "OptionError",
     "Outcome",
     "Overlap",
+    "Passage",
     "Segment",
     "Transcript",
     "TranscriptError",

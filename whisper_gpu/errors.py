@@ -30,7 +30,11 @@ class DeviceError(WhisperError):
 
 
 class TranscriptError(WhisperError, ValueError):
-    """A saved transcript cannot be read back."""
+    """A saved transcript, a subtitle file or a script cannot be read."""
+
+
+class AlignmentError(WhisperError):
+    """A text does not match the recording that it was to be aligned with."""
 
 
 class Cancelled(WhisperError):  # noqa: N818

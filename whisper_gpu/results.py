@@ -88,6 +88,7 @@ class Segment(_Record):
     language: str | None = None  # with multilingual, or where it is not the recording's
     channel: int | None = None  # with split_channels
     speaker: str | None = None  # with diarize
+    unheard: bool | None = None  # True for text that was aligned, and is not in the recording
     # Words timed only to lay out subtitles. The choice of formats must not change a transcript,
     # so they take no part in equality, the dict view or the JSON.
     _cue_words: list[Word] | None = field(default=None, compare=False, repr=False)
@@ -98,7 +99,7 @@ class Segment(_Record):
         "id", "seek", "start", "end", "text", "tokens",
         "temperature", "avg_logprob", "compression_ratio", "no_speech_prob",
     )  # fmt: skip
-    _OPTIONAL = ("words", "language", "channel", "speaker")
+    _OPTIONAL = ("words", "language", "channel", "speaker", "unheard")
 
 
 @_fields_as_items
@@ -125,6 +126,20 @@ class Overlap(_Record):
     speakers: list[str]
 
     _KEYS = ("start", "end", "speakers")
+
+
+@_fields_as_items
+@dataclass(slots=True)
+class Passage(_Record):
+    """A stretch in which an aligned text and its recording differ."""
+
+    start: float
+    end: float
+    text: str
+    channel: int | None = None
+
+    _KEYS = ("start", "end", "text")
+    _OPTIONAL = ("channel",)
 
 
 def timed_words(segment: Segment) -> list[Word]:
@@ -166,6 +181,7 @@ class TranscriptData(_Record):
     warnings: list[str] = field(default_factory=list)  # what may be missing or wrong
     notes: list[str] = field(default_factory=list)  # choices made for the caller
     turns: list[Turn] | None = None  # with diarize, in order of their starts
+    unscripted: list[Passage] | None = None  # after aligning: the speech that has no text
     # Other programs do not save the recording's length, and the last segment's end stands for it.
     _is_duration_estimated: bool = field(default=False, compare=False, repr=False)
     # The subtitles that it was read from, whose cues and styling `formats` keeps.
@@ -176,7 +192,7 @@ class TranscriptData(_Record):
         "schema_version", "text", "segments", "language", "language_probability",
         "duration", "model", "warnings", "notes",
     )  # fmt: skip
-    _OPTIONAL = ("speakers", "turns", "overlaps")
+    _OPTIONAL = ("speakers", "turns", "overlaps", "unscripted")
 
     # Three of its items are computed, which a dict's own methods would not see.
     _COMPUTED = ("schema_version", "speakers", "overlaps")

@@ -5,13 +5,11 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from whisper_gpu.errors import OptionError
 from whisper_gpu_cli import interrupts
 from whisper_gpu_cli.console import COULD_NOT_START, INTERRUPTED, Console
 
 # Each is a module with `build_parser` and `run`, imported only when chosen.
-_COMMANDS = ("transcribe", "convert", "doctor", "download", "serve", "listen", "cluster")
-_RESERVED = ("align",)
+_COMMANDS = ("transcribe", "align", "convert", "doctor", "download", "serve", "listen", "cluster")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -32,10 +30,11 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(words: list[str], console: Console, owns_process: bool) -> int:
     first = words[0] if words else ""
-    if first in _RESERVED:
-        raise OptionError(f"{first} is reserved for a future command: for a file, write ./{first}")
     name = words.pop(0) if first in _COMMANDS else "transcribe"
-    if owns_process and name == "transcribe":  # for the others, Ctrl-C may mean "finish up"
+    if owns_process and name in (
+        "transcribe",
+        "align",
+    ):  # for the others, Ctrl-C may mean "finish up"
         interrupts.exit_promptly_on_interrupt(console)
     command = import_module(f"whisper_gpu_cli.{name}")
     arguments = command.build_parser().read(words)

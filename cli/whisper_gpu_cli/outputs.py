@@ -39,7 +39,10 @@ _JOINABLE = ("txt", "json")  # several transcripts of these can follow one anoth
 
 
 def add_flags(parser: Parser, choices: Sequence[str], default: str) -> Section:
-    """Add the output and subtitle flags, and return the section of the former."""
+    """Add the output and subtitle flags, and return the section of the former.
+
+    Without a `default`, the command chooses the formats by its input.
+    """
 
     def read_formats(text: str) -> list[str]:
         names = [name.strip().removeprefix(".") for name in text.lower().split(",")]
@@ -54,14 +57,15 @@ def add_flags(parser: Parser, choices: Sequence[str], default: str) -> Section:
 
         def __call__(self, parser: object, given: Any, folder: Any, flag: object = None) -> None:
             given.output_dir = folder
-            if folder == STDOUT and given.output_format == default:
+            if folder == STDOUT and default and given.output_format == default:
                 given.output_format = read_formats(default)[:1]
 
     output = Section(parser, "output")
     about = "where files go, or - for stdout (default: here)"
     output.add("-o --output_dir", str, "DIR", about, default=".", action=ChooseFolder)
-    about = f"all, or any of {','.join(choices)} with commas between (default: {default})"
-    output.add("-f --output_format", read_formats, "FORMATS", about, default=default)
+    usual = default or "by the input"
+    about = f"all, or any of {','.join(choices)} with commas between (default: {usual})"
+    output.add("-f --output_format", read_formats, "FORMATS", about, default=default or None)
     output.switch("--overwrite", "also replace files that were edited, or are not whisper-gpu's")
     add_declared(parser, Layout)
     return output

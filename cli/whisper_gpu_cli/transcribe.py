@@ -50,7 +50,7 @@ def run(arguments: argparse.Namespace, console: Console) -> int:
     outputs = Outputs(arguments, console, found, pattern, skip)
     for path, cause in found.failures:
         console.error(AudioError(cause), path)
-    sources = [source for source in outputs.pending if _is_there(source, console)]
+    sources = [source for source in outputs.pending if is_there(source, console)]
 
     report = _Report(console, len(sources))
     if sources:
@@ -100,7 +100,7 @@ def _holds_audio(path: str) -> bool:
     return True
 
 
-def _is_there(source: str, console: Console) -> bool:
+def is_there(source: str, console: Console) -> bool:
     cause = None
     if source != STDIN:
         try:

@@ -8,7 +8,8 @@ _EPILOG = """\
 A switch may stand alone or take True or False. Hyphens work in place of underscores.
 
 other commands, each with its own --help:
-  whisper-gpu convert    write saved transcripts in other formats
+  whisper-gpu align      time a text that you have, or mend the times of subtitles
+  whisper-gpu convert    write transcripts and subtitles in other formats
   whisper-gpu doctor     show the device, the kernels in use and the cached models
   whisper-gpu download   fetch models for a machine that will be offline
   whisper-gpu serve      serve OpenAI's audio API and a page for the browser

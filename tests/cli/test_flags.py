@@ -140,7 +140,6 @@ def test_voice_activity_flags():
         ("a.wav --compute_type int4", "float16 or bfloat16 or int8"),
         ("a.wav --compute_type int8 --fp16", "contradicts"),
         ("a.wav --compute_type float16 --fp16 False", "contradicts"),
-        ("align", "reserved"),
     ],
 )
 def test_a_wrong_command_gets_one_line(line, cause, capsys):

@@ -4,7 +4,7 @@ The engine's thread only ever appends to a queue. The caller's iterable and call
 caller's thread, so nothing that they do can stall the work of other callers.
 """
 
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Coroutine, Generator, Iterable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from queue import SimpleQueue
@@ -31,6 +31,8 @@ class PreparedInput(NamedTuple):
     options: Options
     sample_rate: int | None
     speaker_weights: "Weights | None" = None
+    # What is done with them, which takes the arguments of `transcribe_recording`.
+    procedure: Callable[..., Coroutine[Any, Any, Transcript]] = transcribe_recording
 
 
 class Progress(NamedTuple):
@@ -141,7 +143,7 @@ class Run:
         self._load += job.weight
         return self._submit_work(
             request.options,
-            lambda engine: transcribe_recording(
+            lambda engine: request.procedure(
                 engine,
                 request.audio,
                 request.options,

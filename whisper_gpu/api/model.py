@@ -42,6 +42,7 @@ from whisper_gpu.transcription.live import Inbox, live_options
 from whisper_gpu_kernels import Backend
 
 if TYPE_CHECKING:
+    from whisper_gpu.alignment.script import ScriptSource
     from whisper_gpu.speakers import Weights
 
 T = TypeVar("T")
@@ -222,6 +223,32 @@ class Model:
         future = CallersFuture(self._submit(self._precision(fp16), request.options, waiting))
         future.add_done_callback(lambda _: self)  # keeps a temporary model alive
         return future
+
+    def align(
+        self,
+        audio: AudioSource,
+        text: "ScriptSource",
+        *,
+        sample_rate: int | None = None,
+        fp16: bool | None = None,
+        on_progress: OnProgress | None = None,
+        **options: Any,
+    ) -> Transcript:
+        """Time the words of a text that is spoken in a recording: see docs/alignment.md.
+
+        Args:
+            text: The text, a `Transcript`, or the path of plain text, JSON or subtitles.
+            options: Those of `transcribe`, such as `language`.
+        """
+        from whisper_gpu.alignment.options import alignment_options  # few programs need these
+        from whisper_gpu.alignment.recording import align_recording
+        from whisper_gpu.alignment.script import open_script
+
+        script = open_script(text)
+        request = self._request(audio, alignment_options(script, **options), sample_rate)
+        request = request._replace(procedure=partial(align_recording, script=script))
+        run = self._run_one(request, fp16, progress=on_progress is not None)
+        return SegmentStream(run, on_progress).result()
 
     def live(
         self,

@@ -31,7 +31,7 @@ def render_md(paragraphs: Iterable[Paragraph], title: str) -> str:
 
 def _text(paragraph: Paragraph, escape: Callable[[str], str]) -> str:
     """Transcribers write a word that they are unsure of as [word?]."""
-    texts = (f"[{text}?]" if is_doubtful else text for text, is_doubtful in paragraph.passages)
+    texts = (f"[{text}?]" if is_doubtful else text for text, is_doubtful in paragraph.pieces)
     return escape("".join(texts))
 
 
@@ -59,7 +59,7 @@ def render_docx(paragraphs: Iterable[Paragraph], title: str) -> bytes:
         block = document.add_paragraph()
         name = f" {each.name}:" if each.name else ""
         block.add_run(fit_for_xml(f"[{each.time}]{name} ")).bold = True
-        for text, is_doubtful in each.passages:
+        for text, is_doubtful in each.pieces:
             run = block.add_run(fit_for_xml(text))
             if is_doubtful:
                 run.font.highlight_color = WD_COLOR_INDEX.YELLOW

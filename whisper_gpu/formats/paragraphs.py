@@ -20,7 +20,7 @@ _DOUBTFUL = 0.5  # a probability; the model thinks such a word more likely wrong
 _WITHOUT_MARKS = re.compile(r"\w(?:.*[^\s.,;:!?\"')\]»”…。、\uff0c\uff01\uff1f])?")
 
 
-class Passage(NamedTuple):
+class Piece(NamedTuple):
     text: str
     is_doubtful: bool = False
 
@@ -28,7 +28,7 @@ class Passage(NamedTuple):
 class Paragraph(NamedTuple):
     time: str  # HH:MM:SS
     name: str  # the speaker's or the channel's, or empty
-    passages: list[Passage]
+    pieces: list[Piece]
 
 
 def split_paragraphs(transcript: TranscriptData, layout: Layout) -> Iterator[Paragraph]:
@@ -40,7 +40,7 @@ def split_paragraphs(transcript: TranscriptData, layout: Layout) -> Iterator[Par
         for span in pairwise([0, *cuts, len(segments)]):
             for first, stop in _short_spans(segments, pauses, *span):
                 time = clock(milliseconds(segments[first].start), always_hours=True)[:-4]
-                yield Paragraph(time, name, _passages(segments[first:stop], layout.mark_doubtful))
+                yield Paragraph(time, name, _pieces(segments[first:stop], layout.mark_doubtful))
 
 
 def _name(segment: Segment) -> str:
@@ -72,27 +72,27 @@ def _short_spans(
     yield from _short_spans(segments, pauses, cut, stop)
 
 
-def _passages(segments: list[Segment], mark_doubtful: bool) -> list[Passage]:
-    parts: list[Passage] = []
+def _pieces(segments: list[Segment], mark_doubtful: bool) -> list[Piece]:
+    parts: list[Piece] = []
     for segment in segments:
         text = one_line(segment.text)
         edge = parts[-1].text[-1] + text[0] if parts else ""
         if edge and (segment.text[0].isspace() or not UNSPACED.search(edge)):
-            parts.append(Passage(" "))
-        own = _marked(text, segment) if mark_doubtful else [Passage(text)]
+            parts.append(Piece(" "))
+        own = _marked(text, segment) if mark_doubtful else [Piece(text)]
         parts += (part for part in own if part.text)
     runs = groupby(parts, lambda part: part.is_doubtful)
-    return [Passage("".join(part.text for part in run), is_doubtful) for is_doubtful, run in runs]
+    return [Piece("".join(part.text for part in run), is_doubtful) for is_doubtful, run in runs]
 
 
-def _marked(text: str, segment: Segment) -> Iterator[Passage]:
+def _marked(text: str, segment: Segment) -> Iterator[Piece]:
     """The text, cut around each doubtful word. A corrected word has no probability, given as 0."""
     position = 0
     for word in fitted_words(segment):
         spelling = _WITHOUT_MARKS.search(word.word)
         if not spelling or (start := text.find(spelling[0], position)) < 0:
             continue
-        yield Passage(text[position:start])
-        yield Passage(spelling[0], 0 < word.probability < _DOUBTFUL)
+        yield Piece(text[position:start])
+        yield Piece(spelling[0], 0 < word.probability < _DOUBTFUL)
         position = start + len(spelling[0])
-    yield Passage(text[position:])
+    yield Piece(text[position:])

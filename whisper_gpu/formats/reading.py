@@ -19,7 +19,7 @@ from whisper_gpu.formats.edits import apply_edits
 from whisper_gpu.formats.subtitles.reading import read_subtitles
 from whisper_gpu.formats.text import clock, joined_text, letters, milliseconds, one_line
 from whisper_gpu.formats.timing import LETTERS_A_SECOND, share_out, stretched
-from whisper_gpu.results import SCHEMA_VERSION, Segment, TranscriptData, Turn, Word
+from whisper_gpu.results import SCHEMA_VERSION, Passage, Segment, TranscriptData, Turn, Word
 from whisper_gpu.text.scripts import UNSPACED
 
 T = TypeVar("T")
@@ -132,6 +132,9 @@ def from_dict(kind: type[Data], data: object) -> Data:
         warnings=warnings,
         notes=saved.notes or [],
         turns=None if saved.turns is None else [Turn(*astuple(turn)) for turn in saved.turns],
+        unscripted=None
+        if saved.unscripted is None
+        else [Passage(*astuple(each)) for each in saved.unscripted],
         _is_duration_estimated=saved.duration is None,
     )
 

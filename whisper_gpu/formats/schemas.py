@@ -48,6 +48,14 @@ class SavedSegment(Struct):
     language: str | None = None
     channel: Count | None = None
     speaker: str | int | None = None
+    unheard: bool | None = None
+
+
+class SavedPassage(Struct):
+    start: Seconds
+    end: Seconds
+    text: str
+    channel: Count | None = None
 
 
 class SavedTurn(Struct):
@@ -84,6 +92,7 @@ class Saved(Struct):
     notes: list[str] | None = None
     word_segments: list[SavedWord] | None = None  # whisperX repeats every word here
     turns: list[SavedTurn] | None = None  # `speakers` and `overlaps` follow from the rest
+    unscripted: list[SavedPassage] | None = None
 
 
 class CppOffsets(Struct):

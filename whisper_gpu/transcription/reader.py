@@ -5,7 +5,7 @@ import contextlib
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -40,6 +40,8 @@ class BlockReader(AsyncIterator[np.ndarray]):
         self.notes: list[str] = []
         # Also gets each block, and whether it is the last.
         self.on_block: Callable[[np.ndarray, bool], Awaitable[None]] | None = None
+        # Gets each `Excerpt` of speech that is found in the blocks, in parallel mode.
+        self.on_speech: Callable[[Any], None] | None = None
         self._n_samples, self._max_duration = 0, options.max_duration
         self._cancelled = threading.Event()
         track = options.audio_track

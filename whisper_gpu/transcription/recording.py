@@ -2,6 +2,7 @@
 
 import asyncio
 import traceback
+from collections.abc import Callable
 from copy import copy
 from functools import partial
 from typing import TYPE_CHECKING
@@ -39,13 +40,18 @@ async def transcribe_recording(
     on_segment: OnSegment | None = None,
     on_progress: OnProgress | None = None,
     speaker_weights: "Weights | None" = None,
+    on_speech: Callable[[int | None, Excerpt], None] | None = None,
 ) -> Transcript:
     """The callbacks are called in order on the engine's thread, so they must not block.
 
-    `speaker_weights` come with `options.diarize`.
+    `speaker_weights` come with `options.diarize`. `on_speech` gets a channel and an excerpt.
     """
     languages.check_languages(engine, options)
     readers = await _open_readers(audio, sample_rate, options)
+    for number, reader in enumerate(readers if on_speech else ()):
+        reader.on_speech = on_speech and partial(
+            on_speech, number if options.split_channels else None
+        )
     if speaker_weights is None:
         return await _transcribe_channels(engine, readers, options, on_segment, on_progress)
 
@@ -162,6 +168,8 @@ async def _transcribe_in_parallel(
         group.create_task(_assemble_in_order(started, builder))
         context = WindowContext(FIRST, takes_prefix=True)
         async for excerpt in speech:
+            if reader.on_speech:
+                reader.on_speech(excerpt)
             limit = asyncio.Semaphore() if context.priority == FIRST else read_ahead(engine)
             task = await start_within(limit, group, partial(transcribe, excerpt, context))
             started.put_nowait((excerpt.end, task))

@@ -66,9 +66,11 @@ _Choices = Callable[[int], Iterator[tuple[int, float]]]
 
 def lay_out(transcript: TranscriptData, layout: Layout) -> list[tuple[Cue, Rules]]:
     """Each channel has cues of its own, which overlap where people speak at once."""
+    # Text that an alignment did not hear has no time to be shown in, unless it was edited.
+    shown = [each for each in transcript.segments if not each.unheard or each.end > each.start]
     tracks = []
-    for channel in dict.fromkeys(segment.channel for segment in transcript.segments):
-        segments = [segment for segment in transcript.segments if segment.channel == channel]
+    for channel in dict.fromkeys(segment.channel for segment in shown):
+        segments = [segment for segment in shown if segment.channel == channel]
         end = last_time(transcript, segments, layout)
         for track in _tracks(segments):
             tracks.append((split_units(track, end, transcript.language), end, channel))

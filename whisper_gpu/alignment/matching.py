@@ -1,0 +1,193 @@
+"""Pairs the letters of two long texts that mostly agree, though either may lack whole passages.
+
+As in aligning genomes, exact matches are chained into anchors, and only the short stretches between
+anchors need dynamic programming. Edit distance alone would scatter a missing passage's neighbours
+over it, so skipping costs the same however far it goes.
+"""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+import numpy as np
+from rapidfuzz.distance import Levenshtein
+
+from . import thresholds
+from .thresholds import SEED
+
+UNPAIRED = -1
+
+
+class Letters(NamedTuple):
+    text: str
+    edges: np.ndarray  # (words + 1,) where each word starts, and then where the last ends
+    cuts: np.ndarray  # (letters + 1,) the cost of starting or ending a skip before each letter
+
+    @classmethod
+    def of(cls, words: list[str], cuts: list[int]) -> "Letters":
+        """`cuts` has the cost before each word."""
+        edges = np.array(list(accumulate(map(len, words), initial=0)))
+        costs = np.full(edges[-1] + 1, thresholds.CUT_IN_WORD, np.int32)
+        costs[edges] = [*cuts, 0]
+        return cls("".join(words), edges, costs)
+
+    @property
+    def codes(self) -> np.ndarray:
+        return np.frombuffer(self.text.encode(), np.uint8)
+
+
+class _Anchor(NamedTuple):
+    script: int  # its first letter in each text
+    heard: int
+    length: int
+
+
+def pair_letters(script: Letters, heard: Letters) -> np.ndarray:
+    """For each letter of the script, the heard one in its place, or UNPAIRED. Pairs never cross."""
+    pairs = np.full(len(script.text), UNPAIRED)
+    anchors = _trusted(_joined(_longest_chain(_seeds(script, heard))))
+    for at, there, length in anchors:
+        pairs[at : at + length] = np.arange(there, there + length)
+
+    codes = script.codes, heard.codes
+    ends = _Anchor(0, 0, 0), _Anchor(len(script.text), len(heard.text), 0)
+    for before, after in pairwise([ends[0], *anchors, ends[1]]):
+        at, there = before.script + before.length, before.heard + before.length
+        sizes = after.script - at, after.heard - there
+        if max(sizes) <= thresholds.SLIP and abs(sizes[0] - sizes[1]) <= 2:
+            texts = script.text[at : after.script], heard.text[there : after.heard]
+            for edit in Levenshtein.opcodes(*texts):
+                if edit.tag in ("equal", "replace"):
+                    others = range(there + edit.dest_start, there + edit.dest_end)
+                    pairs[at + edit.src_start : at + edit.src_end] = others
+            continue
+        # An anchor may have run on by chance into a passage that is to be skipped.
+        back, on = min(before.length // 2, SEED), min(after.length // 2, SEED)
+        rows, columns = _near(at - back, after.script + on), _near(there - back, after.heard + on)
+        pairs[rows[:-1]] = UNPAIRED
+        sides = (
+            _Side(codes[0][rows[:-1]], script.cuts[rows]),
+            _Side(codes[1][columns[:-1]], heard.cuts[columns]),
+        )
+        found_rows, found_columns = _best_path(*sides)
+        pairs[rows[found_rows]] = columns[found_columns]
+    return pairs
+
+
+def _seeds(script: Letters, heard: Letters) -> list[tuple[int, int]]:
+    """The places in both texts at which a word starts with the same SEED letters."""
+    places: list[dict[str, list[int]]] = [defaultdict(list), defaultdict(list)]
+    for letters, found in zip((script, heard), places, strict=True):
+        for edge in letters.edges[letters.edges <= len(letters.text) - SEED].tolist():
+            found[letters.text[edge : edge + SEED]].append(edge)
+    shared = [(own, places[1][seed]) for seed, own in places[0].items() if seed in places[1]]
+    shared.sort(key=lambda both: len(both[0]) * len(both[1]))
+
+    seeds: list[tuple[int, int]] = []
+    for own, others in shared:
+        if len(seeds) > thresholds.PAIRS_A_SEED * len(heard.edges):
+            break
+        if len(own) * len(others) <= thresholds.PAIRS_A_SEED * len(heard.edges):
+            seeds += ((at, there) for at in own for there in others)
+    return seeds
+
+
+def _longest_chain(seeds: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    """The most seeds that are in the same order in both texts, by patience sorting."""
+    seeds.sort(key=lambda seed: (seed[0], -seed[1]))
+    least: list[int] = []  # for each length of chain, the earliest heard letter that can end it
+    lengths = []
+    for _, there in seeds:
+        lengths.append(length := bisect_left(least, there))
+        least[length : length + 1] = [there]
+
+    # Where text repeats, several seeds can be a link. The one most in line with the next is taken.
+    links = defaultdict[int, list[tuple[int, int]]](list)
+    for seed, length in zip(seeds, lengths, strict=True):
+        links[length].append(seed)
+    chain = links[len(least) - 1][:1]
+    for length in reversed(range(len(least) - 1)):
+        at, there = chain[-1]
+        fitting = [seed for seed in links[length] if seed[0] < at and seed[1] < there]
+        chain.append(min(fitting, key=lambda seed: abs(seed[0] - seed[1] - at + there)))
+    return chain[::-1]
+
+
+def _joined(chain: list[tuple[int, int]]) -> list[_Anchor]:
+    """Seeds that continue an anchor lengthen it, and those that contradict it are dropped."""
+    anchors: list[_Anchor] = []
+    for at, there in chain:
+        last = anchors[-1] if anchors else _Anchor(-1, -1, 0)
+        ahead = at - last.script, there - last.heard
+        if ahead[0] == ahead[1] <= last.length:
+            anchors[-1] = _Anchor(last.script, last.heard, ahead[0] + SEED)
+        elif min(ahead) >= last.length:
+            anchors.append(_Anchor(at, there, SEED))
+    return anchors
+
+
+def _trusted(anchors: list[_Anchor]) -> list[_Anchor]:
+    """A common phrase can turn up by chance in passages that have nothing else in common."""
+    shifts = [anchor.script - anchor.heard for anchor in anchors]
+    in_line = [False, *(abs(a - b) <= thresholds.IN_LINE for a, b in pairwise(shifts)), False]
+    return [
+        anchor
+        for index, anchor in enumerate(anchors)
+        if anchor.length >= thresholds.FIRM_ANCHOR or any(in_line[index : index + 2])
+    ]
+
+
+def _near(first: int, last: int) -> np.ndarray:
+    """The places from `first` to `last`, both included, without those far from either."""
+    if last - first <= 2 * thresholds.REACH:
+        return np.arange(first, last + 1)
+    return np.r_[first : first + thresholds.REACH, last - thresholds.REACH : last + 1]
+
+
+class _Side(NamedTuple):
+    codes: np.ndarray  # (n,)
+    cuts: np.ndarray  # (n + 1,)
+
+
+def _best_path(down: _Side, across: _Side) -> tuple[np.ndarray, np.ndarray]:
+    """The indices on each side of the letters that are paired."""
+    if len(down.codes) > len(across.codes):  # each row is a turn of a Python loop
+        return _best_path(across, down)[::-1]
+    agreement = np.where(down.codes[:, None] == across.codes, np.int32(1), np.int32(-1))
+    # A number may be spelled out on one side, in any language, so that counts neither way.
+    agreement[(down.codes[:, None] <= ord("9")) != (across.codes <= ord("9"))] = 0
+    cuts = down.cuts[:, None] + across.cuts
+    steps = np.arange(len(across.cuts), dtype=np.int32)
+
+    # scores[i, j] is the best for the first i letters of one side and the first j of the other.
+    scores = np.empty_like(cuts)
+    row = -steps
+    skipping = row - cuts[0] - thresholds.SKIP  # the best score of a skip that is still open
+    for i in range(len(scores)):
+        if i:
+            row = scores[i - 1] - 1
+            np.maximum(row[1:], scores[i - 1, :-1] + agreement[i - 1], out=row[1:])
+        skipping = np.maximum.accumulate(np.maximum(skipping, row - cuts[i] - thresholds.SKIP))
+        row = np.maximum(row, skipping - cuts[i])
+        scores[i] = np.maximum.accumulate(row + steps) - steps
+    path = np.array(list(_trace_back(scores, agreement, cuts)), int).reshape(-1, 2)
+    return path[:, 0], path[:, 1]
+
+
+def _trace_back(
+    scores: np.ndarray, agreement: np.ndarray, cuts: np.ndarray
+) -> Iterator[tuple[int, int]]:
+    i, j = agreement.shape
+    while i and j:
+        if scores[i, j] == scores[i - 1, j - 1] + agreement[i - 1, j - 1]:
+            i, j = i - 1, j - 1
+            yield i, j
+        elif scores[i, j] == scores[i - 1, j] - 1:
+            i -= 1
+        elif scores[i, j] == scores[i, j - 1] - 1:
+            j -= 1
+        else:
+            origins = scores[: i + 1, : j + 1] - cuts[: i + 1, : j + 1]
+            i, j = divmod(int(origins.argmax()), j + 1)
