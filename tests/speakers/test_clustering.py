@@ -96,6 +96,12 @@ def test_a_turn_spans_a_short_pause_unless_someone_answers_in_it():
     assert in_frames == [(0, 120, 0), (125, 140, 1), (145, 200, 0)]
 
 
+@pytest.mark.parametrize(("spoken", "pause", "count"), [(0.5, 1.2, 2), (5, 1.2, 1), (60, 2, 2)])
+def test_whoever_has_the_floor_may_pause_for_longer(spoken, pause, count):
+    stop, first = round(spoken / FRAME_SECONDS), round((spoken + pause) / FRAME_SECONDS)
+    assert len(join_pieces([Piece(0, stop, 0), Piece(first, first + 60, 0)], [0, 0])) == count
+
+
 @pytest.mark.parametrize(
     ("text", "turns", "voices"),
     [

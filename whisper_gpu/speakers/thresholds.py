@@ -18,7 +18,10 @@ MINOR_SHARE, MINOR_SPEECH = 0.02, 20.0  # a group under this share and these sec
 UNLIKE = 0.45  # the similarity below which a minor group is a speaker all the same
 
 # Turns and words.
-TURN_PAUSE = 0.75  # seconds; a turn goes on through a shorter pause, unless another voice fills it
+# A turn goes on through a pause that no other voice fills. Whoever has the floor may pause
+# longer between sentences, while two brief replies stay two turns.
+TURN_PAUSE_SHARE = 0.5  # of the turn's length so far
+TURN_PAUSE_LIMITS = 0.75, 1.5  # seconds; a shorter pause never ends a turn, and a longer one always
 # A word's times can be off by a syllable, so a change of speaker must be borne out by this many
 # seconds of speech: more inside a clause than at a mark.
 CHANGE_IN_CLAUSE, CHANGE_AT_CLAUSE, CHANGE_AT_SENTENCE = 0.4, 0.15, 0.02

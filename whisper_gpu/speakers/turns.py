@@ -24,9 +24,14 @@ def join_pieces(pieces: Sequence[Piece], voices: Sequence[int]) -> list[Stretch]
         if (index := latest.get(voice)) is not None:
             before = turns[index]
             is_answered = turns[-1].start >= before.end
-            if start - before.end <= (0 if is_answered else thresholds.TURN_PAUSE):
+            if start - before.end <= (0 if is_answered else _longest_pause(before)):
                 turns[index] = before._replace(end=max(before.end, end))
                 continue
         latest[voice] = len(turns)
         turns.append(Stretch(start, end, voice))
     return turns
+
+
+def _longest_pause(turn: Stretch) -> float:
+    least, most = thresholds.TURN_PAUSE_LIMITS
+    return min(max(thresholds.TURN_PAUSE_SHARE * (turn.end - turn.start), least), most)
