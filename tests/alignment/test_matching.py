@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from whisper_gpu import Segment, Word
 from whisper_gpu.alignment import placing
 from whisper_gpu.alignment.retiming import retime
-from whisper_gpu.alignment.script import split_words, spoken_letters
+from whisper_gpu.alignment.script import heard_words, split_words, spoken_letters
 
 
 def sentences(count, seed=0):
@@ -23,11 +23,11 @@ def sentences(count, seed=0):
 
 def hearing(said):
     """Sentence n starts at 5 n seconds, and a word takes 0.4 s."""
-    return [
+    return heard_words(
         Word(f" {word}", 5 * n + 0.4 * i, 5 * n + 0.4 * (i + 1), 0.9)
         for n, sentence in enumerate(said)
         for i, word in enumerate(sentence.split())
-    ]
+    )
 
 
 def placed(script, heard):
@@ -61,7 +61,7 @@ def test_one_difference_does_not_disturb_the_rest():
     script = [*foreign[:150], *said[:10], foreign[150], *said[11:20], *said[45:], *foreign[151:]]
     heard = hearing(said)
     for word in heard[3::7]:
-        word.word = word.word[:-1] + "x"
+        word.key = word.key[:-1] + "x"
     words = placed(script, heard)
     assert starts(words) == [5 * said.index(each) if each in said else None for each in script]
 

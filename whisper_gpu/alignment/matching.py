@@ -111,7 +111,9 @@ def _longest_chain(seeds: list[tuple[int, int]]) -> list[tuple[int, int]]:
     for length in reversed(range(len(least) - 1)):
         at, there = chain[-1]
         fitting = [seed for seed in links[length] if seed[0] < at and seed[1] < there]
-        chain.append(min(fitting, key=lambda seed: abs(seed[0] - seed[1] - at + there)))
+        if fitting[1:]:
+            fitting.sort(key=lambda seed: abs(seed[0] - seed[1] - at + there))
+        chain.append(fitting[0])
     return chain[::-1]
 
 

@@ -15,16 +15,19 @@ from .script import ScriptWord
 from .speech import Bursts
 
 
-def fit_to_speech(words: Sequence[Word], bursts: Bursts) -> None:
+def fit_to_speech(words: Sequence[Word | ScriptWord], bursts: Bursts) -> None:
     starts, ends = bursts
-    homes: list[tuple[Word, int, int]] = []  # each word, with its first and last burst
+    homes: list[tuple[Word | ScriptWord, int, int]] = []  # each word, with its first and last burst
     for word in words:
-        touched = range(bisect_right(ends, word.start), bisect_right(starts, word.end))
-        if not touched:  # the detector can miss a soft word
+        first, last = bisect_right(ends, word.start), bisect_right(starts, word.end) - 1
+        if first > last:  # the detector can miss a soft word
             continue
-        shares = {i: min(word.end, ends[i]) - max(word.start, starts[i]) for i in touched}
-        least = min(max(shares.values()), thresholds.OVERHANG)
-        first, *_, last = [i for i in touched if shares[i] >= least] * 2
+        if first < last:
+            touched = range(first, last + 1)
+            shares = {i: min(word.end, ends[i]) - max(word.start, starts[i]) for i in touched}
+            least = min(max(shares.values()), thresholds.OVERHANG)
+            held = [i for i in touched if shares[i] >= least]
+            first, last = held[0], held[-1]
         word.start, word.end = max(word.start, starts[first]), min(word.end, ends[last])
         homes.append((word, first, last))
 

@@ -5,23 +5,21 @@ from itertools import groupby, pairwise
 
 import numpy as np
 
-from whisper_gpu.results import Passage, Word
-from whisper_gpu.text.sentences import ends_sentence
+from whisper_gpu.results import Passage
 
 from . import thresholds
 from .matching import UNPAIRED, Letters, pair_letters
-from .script import ScriptWord, spoken_letters
+from .script import ScriptWord
 
 
-def place_words(words: list[ScriptWord], heard: list[Word]) -> None:
+def place_words(words: list[ScriptWord], heard: list[ScriptWord]) -> None:
     """Words that are paired with nothing are left as they are."""
-    heard = [word for word in heard if spoken_letters(word.word)]
     if not (words and heard):
         return
     script_cuts = [0 if word.opens_phrase else thresholds.CUT_IN_PHRASE for word in words]
     heard_cuts = [0, *(_cut_cost(*pair) for pair in pairwise(heard))]
     script = Letters.of([word.key for word in words], script_cuts)
-    speech = Letters.of([spoken_letters(word.word) for word in heard], heard_cuts)
+    speech = Letters.of([word.key for word in heard], heard_cuts)
     pairs = pair_letters(script, speech)
 
     # Each word's first and last heard letter, and the share of its letters that agree.
@@ -51,8 +49,8 @@ def place_words(words: list[ScriptWord], heard: list[Word]) -> None:
         word.is_spoken, word.is_matched = True, share >= 0.5
 
 
-def _cut_cost(before: Word, after: Word) -> int:
-    is_free = after.start - before.end >= thresholds.PAUSE or ends_sentence(before.word, after.word)
+def _cut_cost(before: ScriptWord, after: ScriptWord) -> int:
+    is_free = after.start - before.end >= thresholds.PAUSE or after.opens_sentence
     return 0 if is_free else thresholds.CUT_IN_SPEECH
 
 
@@ -71,13 +69,13 @@ def put_in_order(words: list[ScriptWord], duration: float) -> None:
 
 
 def find_unscripted(
-    words: list[ScriptWord], heard: list[Word], channel: int | None
+    words: list[ScriptWord], heard: list[ScriptWord], channel: int | None
 ) -> list[Passage]:
     """The runs of heard words that lie between the script's. Those must be in order."""
     spoken = [word for word in words if word.is_spoken]
     starts = [word.start for word in spoken]
 
-    def gap(word: Word) -> int | None:
+    def gap(word: ScriptWord) -> int | None:
         middle = (word.start + word.end) / 2
         index = bisect_right(starts, middle)
         return None if index and middle <= spoken[index - 1].end else index
@@ -85,7 +83,7 @@ def find_unscripted(
     passages = []
     for index, run in groupby(heard, gap):
         own = list(run)
-        text = "" if index is None else "".join(word.word for word in own)
-        if len(spoken_letters(text)) >= thresholds.LEAST_UNSCRIPTED:
+        if index is not None and sum(len(word.key) for word in own) >= thresholds.LEAST_UNSCRIPTED:
+            text = "".join(word.text for word in own)
             passages.append(Passage(own[0].start, own[-1].end, text.strip(), channel))
     return passages

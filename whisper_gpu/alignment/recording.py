@@ -10,7 +10,7 @@ from whisper_gpu.audio import AudioSource
 from whisper_gpu.engine import Engine
 from whisper_gpu.errors import AlignmentError
 from whisper_gpu.options import Options
-from whisper_gpu.results import Passage, Segment, Word
+from whisper_gpu.results import Passage, Segment
 from whisper_gpu.transcript import Transcript
 from whisper_gpu.transcription import transcribe_recording
 
@@ -19,7 +19,7 @@ from .doubts import Stretch, find_stretches
 from .forcing import force_stretches
 from .pauses import fill_empty_bursts, fit_to_speech
 from .retiming import retime
-from .script import Script, ScriptWord, split_words, spoken_letters
+from .script import Script, ScriptWord, heard_words, split_words
 from .speech import SavedSpeech
 
 
@@ -44,6 +44,7 @@ async def align_recording(
             lambda: [split_words(source.text, language) for source in sources]
         )
 
+        n_heard = 0  # letters
         unheard: list[Passage] = []
         unscripted: list[Passage] = []
         for channel in script.channels:
@@ -53,34 +54,38 @@ async def align_recording(
                 if s.channel == channel
                 for w in its
             ]
-            said = [w for s in heard.segments if s.channel == channel for w in s.words or ()]
+            said = heard_words(
+                w for s in heard.segments if s.channel == channel for w in s.words or ()
+            )
 
             # 2. Pair the script's words with the heard ones, and take their times.
+            await speech[channel].written()
             stretches = await asyncio.to_thread(_match, own, said, speech[channel])
 
             # 3. Put the words that are left to the model, with the speech between their neighbours.
             await force_stretches(engine, stretches, speech[channel], language)
             placing.put_in_order(own, heard.duration)
+            n_heard += sum(len(word.key) for word in said)
             unheard += assembly.find_unheard(own)
             unscripted += placing.find_unscripted(own, said, channel)
 
     # 4. Make segments of the words or, for subtitles, move the cues.
-    _check_belonging(words, heard)
+    _check_belonging(words, heard, n_heard)
     return await asyncio.to_thread(_assemble, script, words, heard, unheard, unscripted)
 
 
-def _match(words: list[ScriptWord], heard: list[Word], speech: SavedSpeech) -> list[Stretch]:
+def _match(words: list[ScriptWord], heard: list[ScriptWord], speech: SavedSpeech) -> list[Stretch]:
     fit_to_speech(heard, speech.bursts)
     placing.place_words(words, heard)
     fill_empty_bursts(words, speech.bursts)
     return find_stretches(words, speech)
 
 
-def _check_belonging(words: list[list[ScriptWord]], heard: Transcript) -> None:
+def _check_belonging(words: list[list[ScriptWord]], heard: Transcript, n_heard: int) -> None:
     """One chapter of a book's text is enough, and so is the text of one part of the recording."""
     every = [word for own in words for word in own]
     found = sum(len(word.key) for word in every if word.is_spoken)
-    shorter = min(sum(len(word.key) for word in every), len(spoken_letters(heard.text)))
+    shorter = min(sum(len(word.key) for word in every), n_heard)
     if not found or found < thresholds.LEAST_SHARE * shorter:
         raise AlignmentError(
             f"the text does not match the recording, which starts {heard.text.strip()[:60]!r}: "

@@ -3,6 +3,7 @@
 import os
 import re
 import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from anyascii import anyascii
 from whisper_gpu.errors import OptionError, TranscriptError
 from whisper_gpu.formats import reading
 from whisper_gpu.formats.subtitles.reading import ENDINGS
-from whisper_gpu.results import Segment
+from whisper_gpu.results import Segment, Word
 from whisper_gpu.text.scripts import UNSPACED, unbreakable_pieces
 from whisper_gpu.text.sentences import ends_sentence
 from whisper_gpu.transcript import Transcript
@@ -44,7 +45,10 @@ ScriptSource = str | os.PathLike[str] | Transcript | Script
 
 @dataclass(slots=True)
 class ScriptWord:
-    """A word with the space before it and the marks around it, and what is found out about it."""
+    """A word with the space before it and the marks around it, and what is found out about it.
+
+    Heard words take this form too, as a script that already has its times.
+    """
 
     text: str
     key: str  # its letters, as `spoken_letters` gives them
@@ -94,6 +98,16 @@ def _parsed(text: str, suffix: str) -> Script:
     return Script(Transcript(text=text, segments=[whole], language=None), is_plain=True)
 
 
+def heard_words(words: Iterable[Word]) -> list[ScriptWord]:
+    heard: list[ScriptWord] = []
+    for word in words:
+        if key := spoken_letters(text := word.word):
+            sentence, phrase = _openings(heard[-1].text, text, None) if heard else (True, True)
+            times = word.start, word.end, word.probability
+            heard.append(ScriptWord(text, key, sentence, phrase, *times, speaker=word.speaker))
+    return heard
+
+
 def spoken_letters(text: str) -> str:
     """The text in Latin letters and digits, without case, marks or spaces.
 
@@ -101,6 +115,8 @@ def spoken_letters(text: str) -> str:
     alike, hiragana and katakana, Cyrillic and Latin Serbian. A digit is written four times, as it
     takes about as long to say as four letters.
     """
+    if (word := text.lstrip()).isascii() and word.isalpha():  # as most words are
+        return word.lower()
     if not text.isascii():
         text = anyascii("".join(c for c in text if unicodedata.category(c)[0] in "LMN"))
     return _NOT_SPOKEN.sub("", text.lower()).translate(_DIGITS)

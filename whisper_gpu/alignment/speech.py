@@ -1,7 +1,10 @@
 """The speech of one channel, set aside so that parts of it can be heard a second time."""
 
+import asyncio
 import tempfile
 from bisect import bisect_left, bisect_right
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,6 +12,7 @@ import numpy as np
 
 from whisper_gpu.audio import SAMPLE_RATE
 from whisper_gpu.audio.vad import CHUNK
+from whisper_gpu.errors import AudioError
 from whisper_gpu.transcription.speech.excerpt import Excerpt
 from whisper_gpu.transcription.timing.thresholds import DETECTOR_LAG
 
@@ -27,12 +31,23 @@ class SavedSpeech:
 
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 (`close` does it)
+        self._writer = ThreadPoolExecutor(1)  # the engine's thread must not wait for a disk
+        self._writes: list[Future[int]] = []
         self._parts = [Excerpt.empty().info]
 
     def add(self, excerpt: Excerpt) -> None:
-        """Excerpts come in order, and all before the first is read."""
-        self._file.write(np.ascontiguousarray(excerpt.chunks, np.float32).data)
+        """Excerpts come in order. Wait for `written` after the last."""
+        samples = np.ascontiguousarray(excerpt.chunks, np.float32)
+        self._writes.append(self._writer.submit(self._file.write, samples.data))
         self._parts.append(excerpt.info)
+
+    async def written(self) -> None:
+        try:
+            for write in self._writes:
+                await asyncio.wrap_future(write)
+        except OSError as error:
+            remedy = "set TMPDIR to a folder with 230 MB free for each hour"
+            raise AudioError(f"cannot set the speech aside: {error.strerror}; {remedy}") from error
 
     @cached_property
     def _info(self) -> np.ndarray:
@@ -63,4 +78,6 @@ class SavedSpeech:
         return Excerpt(samples, self._info[chunks.start : chunks.stop])
 
     def close(self) -> None:
-        self._file.close()
+        self._writer.shutdown(cancel_futures=True)
+        with suppress(OSError):  # a full disk has been reported already
+            self._file.close()
