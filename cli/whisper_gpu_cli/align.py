@@ -75,7 +75,7 @@ def run(arguments: argparse.Namespace, console: Console) -> int:
     if arguments.strict and result.warnings:
         console.error(AlignmentError("not saved, because of --strict"), audio)
     else:
-        files.write(audio, result, origin=None)  # no transcription counts as done by these files
+        files.write(audio, result, origin=None)
     return console.summarise(1)
 
 

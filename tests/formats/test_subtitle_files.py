@@ -164,7 +164,8 @@ def test_moved_segments_move_the_times_inside_a_cue_too():
 
 def test_changed_text_and_names_are_written():
     transcript = load(VTT).rename_speakers({"Ana": "Eva"})
-    assert [cue.voice for cue in webvtt.from_string(written(transcript, "vtt"))] == ["Eva", "Ben"]
+    assert written(transcript, "vtt") == VTT.replace("Ana", "Eva")
+    assert written(load(ASS).rename_speakers(["Eva"]), "ass") == ASS.replace("Ana", "Eva")
     transcript.segments[1].text = " No."
     assert "No." in written(transcript, "vtt")
 

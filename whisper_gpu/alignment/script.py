@@ -12,6 +12,7 @@ from anyascii import anyascii
 from whisper_gpu.errors import OptionError, TranscriptError
 from whisper_gpu.formats import reading
 from whisper_gpu.formats.subtitles.reading import ENDINGS
+from whisper_gpu.formats.text import with_newlines
 from whisper_gpu.results import Segment, Word
 from whisper_gpu.text.scripts import UNSPACED, unbreakable_pieces
 from whisper_gpu.text.sentences import ends_sentence
@@ -74,7 +75,7 @@ def open_script(source: ScriptSource) -> Script:
         path = Path(source).expanduser()
         if path.is_file() and path.stat().st_size > 50 * MAX_LENGTH:  # JSON is mostly not text
             raise TranscriptError("it is too large to be a script: give the audio first")
-        script = _parsed(re.sub(r"\r*\n|\r", "\n", reading.read_text(path)), path.suffix)
+        script = _parsed(with_newlines(reading.read_text(path)), path.suffix)
     else:
         raise OptionError(f"text cannot be {source!r:.80}: give text, a path or a Transcript")
 

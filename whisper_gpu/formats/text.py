@@ -17,6 +17,11 @@ def one_line(text: str) -> str:
     return _BLANKS.sub(" ", text).strip()
 
 
+def with_newlines(text: str) -> str:
+    """A Windows file that was converted once too often has two carriage returns a line."""
+    return re.sub(r"\r\r?\n|\r", "\n", text)
+
+
 def letters(text: str) -> str:
     """Text without spaces, tabs, line breaks and control characters."""
     return _BLANKS.sub("", text)

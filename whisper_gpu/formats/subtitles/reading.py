@@ -12,15 +12,23 @@ from pysubs2.formats.substation import parse_tags
 
 from whisper_gpu.errors import TranscriptError
 from whisper_gpu.formats.subtitles.cue import Cue, Run
-from whisper_gpu.formats.subtitles.writing import WORD_JOINER, ass_text, render_ttml, srt_times
-from whisper_gpu.formats.text import clock, one_line
+from whisper_gpu.formats.subtitles.writing import (
+    WORD_JOINER,
+    ass_name,
+    ass_text,
+    escape_ass,
+    render_ttml,
+    srt_times,
+    vtt_voice,
+)
+from whisper_gpu.formats.text import clock, one_line, with_newlines
 
 _TIME = r"(?:\d{1,5}:)?\d{1,2}:\d{1,2}(?:[.,]\d{1,9})?"
 _TIMING = re.compile(rf"\s*({_TIME}) *--?> *({_TIME})(\s.*)?")
 _DAMAGED_TIMING = re.compile(r"\W*\d+:\d\S* *--> *\S*\d.*|\W*\d+:\d+:\S* *-->.*")
 _VTT_BLOCK = re.compile(r"(?:NOTE|STYLE|REGION)(?:\s|$)")
 _VTT_TIME_TAG = re.compile(rf"<({_TIME})>")
-_VTT_VOICE = re.compile(r"<v(?:\.[^\s<>]*)?\s+([^<>]*)>")
+_VTT_VOICE = re.compile(r"<v(?:\.[^\s<>]*)?\s++([^<>]*)>")
 _MARKUP = {
     "srt": re.compile(r"(</?(?:[bius]|font(?:\s[^<>]*)?)>|\{\\[^{}]*\})", re.IGNORECASE),
     "vtt": re.compile(r"(<rt>[^<>]*</rt>|</?\w[^<>]*>)"),  # ruby is a gloss, and is not spoken
@@ -41,14 +49,14 @@ class SubtitleFile(Protocol):
     cues: list[Cue]  # in the file's order; a comment or a drawing is one without text
 
     def with_times(self, cues: Sequence[Cue], language: str | None) -> str:
-        """The file with all that it held, at the times of these, one for each of its own."""
+        """The file with all that it held, with the times and speakers of these cues."""
 
 
 def read_subtitles(text: str, ending: str) -> SubtitleFile | None:
     """None if neither the text nor its file's ending is that of subtitles."""
     found = (name for name, opening in _OPENINGS.items() if opening.match(text))
     format = next(found, ENDINGS.get(ending))
-    text = re.sub(r"\r*\n|\r", "\n", text).replace("\ufeff", "")  # joined files keep their marks
+    text = with_newlines(text).replace("\ufeff", "")  # joined files keep their marks
     if format in ("srt", "vtt"):
         return _Blocks(format, text)
     return _Events(format, text) if format else None
@@ -70,7 +78,8 @@ class _Blocks:
     def __init__(self, format: str, text: str) -> None:
         self.format = format
         timings, between = _split_at_timings(text)
-        if format == "srt" and (stray := re.sub(r"\d+\s*\Z", "", "\n".join(between[0])).strip()):
+        stray = "\n".join(between[0]).strip()
+        if format == "srt" and stray and not stray.isdecimal():
             raise TranscriptError(f"it starts with {stray!r:.60}, and no times: is this SubRip?")
         if format == "vtt" and not _OPENINGS["vtt"].match(text):
             raise TranscriptError("it does not start with WEBVTT: is this WebVTT?")
@@ -102,7 +111,7 @@ class _Blocks:
                 parts.append(f"{number + 1}\n{srt_times(new)}{block.settings}\n{block.text}\n\n")
             else:
                 times = f"{clock(new.start)} --> {clock(new.end)}{block.settings}"
-                parts.append(f"{_tidied(block.lead)}{times}\n{_moved(block.text, old, new)}\n\n")
+                parts.append(f"{_tidied(block.lead)}{times}\n{_updated(block.text, old, new)}\n\n")
         return "".join(parts) + (_tidied([*self._tail, ""]) if self.format == "vtt" else "")
 
 
@@ -114,7 +123,7 @@ def _split_at_timings(text: str) -> tuple[list[re.Match[str]], list[list[str]]]:
         if timing := _TIMING.fullmatch(line):
             timings.append(timing)
             between.append([])
-        elif "-->" in line and _DAMAGED_TIMING.fullmatch(line):
+        elif "-->" in line and _DAMAGED_TIMING.fullmatch(line[:100]):
             raise TranscriptError(f"line {number} has no valid times: correct {line!r:.60}")
         else:
             between[-1].append(line)
@@ -147,8 +156,10 @@ def _milliseconds(stamp: str) -> int:
     return round(1000 * sum(float(part) * 60**power for power, part in enumerate(parts)))
 
 
-def _moved(text: str, old: Cue, new: Cue) -> str:
-    """WebVTT can time the words within a cue, on the recording's clock."""
+def _updated(text: str, old: Cue, new: Cue) -> str:
+    """A WebVTT cue's text names its speaker, and can time its words on the recording's clock."""
+    if new.speaker != old.speaker:
+        text = vtt_voice(new) + _VTT_VOICE.sub("", text)
     scale = (new.end - new.start) / max(old.end - old.start, 1)
 
     def move(tag: re.Match[str]) -> str:
@@ -175,7 +186,9 @@ def _shown(runs: list[Run]) -> list[Run]:
     """Without our own escapes, and without blank lines, which would end a cue in SubRip."""
     shown: list[Run] = []
     for text, styles in runs:
-        text = re.sub(r"\s*[\n\r]\s*", "\n", re.sub(rf"(?<=[<{{\\-]){WORD_JOINER}", "", text))
+        text = re.sub(
+            r"(?<!\s)[^\S\n\r]*+[\n\r]\s*", "\n", re.sub(rf"(?<=[<{{\\-]){WORD_JOINER}", "", text)
+        )
         if not shown or shown[-1].text.endswith("\n"):
             text = text.lstrip()
         if text:
@@ -221,6 +234,9 @@ class _Events:
         if self.format == "ttml":  # pysubs2 reads none of its styles
             return render_ttml(cues, language)
         file = copy.deepcopy(self._file)
-        for event, cue in zip(file, cues, strict=True):
-            event.start, event.end = cue.start, cue.end
+        for event, old, new in zip(file, self.cues, cues, strict=True):
+            event.start, event.end = new.start, new.end
+            if new.speaker != old.speaker:
+                event.name = ass_name(new)
+                event.text = event.text.replace(old.label, escape_ass(new.label), 1)
         return ass_text(file)

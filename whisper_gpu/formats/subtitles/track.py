@@ -50,10 +50,9 @@ class Subtitles:
         if file is None or texts != [one_line(cue.text) for cue in file.cues]:
             return None
         cues = list(map(_as_segment_has_it, file.cues, segments))
-        is_renamed = [cue.speaker for cue in cues] != [cue.speaker for cue in file.cues]
         rules = Rules.of(layout, transcript.text)
         ruled = [(cue, rules) for cue in cues]
-        return cls(ruled, transcript.language, file=None if is_renamed else file)
+        return cls(ruled, transcript.language, file=file)
 
     def render(self, format: str) -> str:
         if self.file and self.file.format == format:

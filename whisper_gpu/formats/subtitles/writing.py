@@ -57,7 +57,7 @@ def srt_times(cue: Cue) -> str:
 def render_vtt(cues: Sequence[Cue]) -> str:
     return "WEBVTT\n\n" + "".join(
         f"{clock(cue.start)} --> {clock(cue.end)}\n"
-        f"{_voice(cue)}{_marked_up(cue.runs, _escape_vtt)}\n\n"
+        f"{vtt_voice(cue)}{_marked_up(cue.runs, _escape_vtt)}\n\n"
         for cue in cues
     )
 
@@ -70,10 +70,13 @@ def render_ass(cues: Sequence[Cue]) -> str:
     file.info |= {"PlayResX": "1920", "PlayResY": "1080"}
     file.styles["Default"] = pysubs2.SSAStyle(fontsize=64, outline=3, shadow=0, marginv=54)
     for cue in cues:
-        text = _marked_up(_with_label(cue), _escape_ass, "{{\\{0}1}}{1}{{\\{0}0}}".format)
-        name = cue.speaker.replace(",", ";")  # commas part the fields
-        file.append(pysubs2.SSAEvent(cue.start, cue.end, text, name=name))
+        text = _marked_up(_with_label(cue), escape_ass, "{{\\{0}1}}{1}{{\\{0}0}}".format)
+        file.append(pysubs2.SSAEvent(cue.start, cue.end, text, name=ass_name(cue)))
     return ass_text(file)
+
+
+def ass_name(cue: Cue) -> str:
+    return cue.speaker.replace(",", ";")  # commas part the fields
 
 
 def ass_text(file: "SSAFile") -> str:
@@ -100,7 +103,7 @@ def _with_label(cue: Cue) -> list[Run]:
     return [Run(cue.label), *cue.runs]
 
 
-def _voice(cue: Cue) -> str:
+def vtt_voice(cue: Cue) -> str:
     """WebVTT has a tag for the speaker, which may stay open to the end of its cue."""
     return f"<v {_escape_vtt(cue.speaker)}>" if cue.speaker else cue.label
 
@@ -127,7 +130,7 @@ def _escape_vtt(text: str) -> str:
     return html.escape(text, quote=False)
 
 
-def _escape_ass(text: str) -> str:
+def escape_ass(text: str) -> str:
     return text.translate(_ASS_TEXT)
 
 
