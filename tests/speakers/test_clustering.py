@@ -45,6 +45,13 @@ def test_ten_hours_keep_a_label_for_each_person_in_little_memory():
     assert peak < 50e6  # all the distances at once would take 1300 MB
 
 
+def test_laughter_does_not_add_up_to_a_speaker_but_a_guest_is_one():
+    laughter, guest = np.zeros((2, 5000), int)
+    laughter[::200] = guest[:25] = 1  # 50 s of a like voice, spread over three hours or in one go
+    assert len(find_voices([speech_of(laughter, shared=1.1)])) == 1
+    assert pairs(guest, speech_of(guest, shared=1.1)) == (2, 2)
+
+
 def test_a_count_divides_like_voices():
     people = [0, 1] * 20
     speech = speech_of(people, shared=1.8)

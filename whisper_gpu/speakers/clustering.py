@@ -1,8 +1,8 @@
 """From the embeddings of pieces to the people who spoke them.
 
-Pieces are linked into tight groups, groups with like means are merged, and what remains too small
-is dropped. Linking takes time and memory by the square of its pieces, so it sees half an hour at
-once. Merging sees the whole recording, and that gives a person one label throughout.
+In each half hour, pieces are linked into tight groups, groups with like means are merged, and what
+remains too small is dropped. Linking takes time and memory by the square of its pieces, so it can
+see no more. Then the groups of all half hours are merged, which gives a person one label.
 """
 
 import math
@@ -84,9 +84,10 @@ def _channel_voices(speech: Speech, channel: int, attempt: _Attempt) -> list[Voi
     groups = []
     for part in np.array_split(used, math.ceil(len(used) / _LINKED_AT_ONCE)):
         merged = _merge(_link(speech.embeddings[part], seconds[part], same_group), same_speaker)
-        groups += _within_limit(merged) if attempt.keeps_small else _large(merged)
+        # Strays go here: summed over ten hours, they would have as much speech as a guest does.
+        groups += _within_limit(merged) if attempt.keeps_small else _without_strays(merged)
     voices = _merge(groups, same_speaker)
-    voices = _within_limit(voices) if attempt.keeps_small else _without_strays(voices)
+    voices = _within_limit(voices) if attempt.keeps_small else voices
     return [voice._replace(channel=channel) for voice in voices]
 
 
@@ -113,25 +114,19 @@ def _merge(groups: list[Voice], threshold: float) -> list[Voice]:
     return [group for group, stays in zip(groups, is_left, strict=True) if stays]
 
 
-def _large(groups: list[Voice]) -> list[Voice]:
-    """Never none, since even one word has a speaker."""
-    least = min(thresholds.LEAST_SPEECH, max(group.seconds for group in groups))
-    return [group for group in groups if group.seconds >= least]
-
-
 def _within_limit(groups: list[Voice]) -> list[Voice]:
     """The largest. A strict attempt leaves thousands, and joining takes time by their cube."""
     return sorted(groups, key=lambda group: -group.seconds)[:MOST_SPEAKERS]
 
 
-def _without_strays(voices: list[Voice]) -> list[Voice]:
-    """Drop the minor groups that resemble a larger one: a person's laughter, or their whisper."""
-    minor = min(thresholds.MINOR_SHARE * sum(v.seconds for v in voices), thresholds.MINOR_SPEECH)
-    kept, *others = sorted(_large(voices), key=lambda voice: -voice.seconds)
-    speakers = [kept]
-    for voice in others:
-        if voice.seconds >= minor or similarities([voice], speakers).max() < thresholds.UNLIKE:
-            speakers.append(voice)
+def _without_strays(groups: list[Voice]) -> list[Voice]:
+    """Drop tiny groups, and minor ones that resemble a larger: a person's laughter, or whisper."""
+    minor = min(thresholds.MINOR_SHARE * sum(g.seconds for g in groups), thresholds.MINOR_SPEECH)
+    largest, *others = sorted(groups, key=lambda group: -group.seconds)
+    speakers = [largest]  # however small, since even one word has a speaker
+    for group in (group for group in others if group.seconds >= thresholds.LEAST_SPEECH):
+        if group.seconds >= minor or similarities([group], speakers).max() < thresholds.UNLIKE:
+            speakers.append(group)
     return speakers
 
 

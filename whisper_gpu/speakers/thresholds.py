@@ -13,7 +13,7 @@ SAME_GROUP = 0.5  # the mean similarity between the pieces of two groups that ar
 SAME_SPEAKER = 0.7  # the similarity of two groups' means, allowing for how little speech they hold
 PIECE_SIMILARITY = 0.6  # that of two pieces of one person, as a rule; it sizes that allowance
 LEAST_SPEECH = 3.0  # seconds; a smaller group is mostly a cough, a laugh or two voices at once
-# A long recording has more of those, so there a group must be larger or unlike every speaker.
+# Half an hour has more of those, so there a group must be larger or unlike every speaker.
 MINOR_SHARE, MINOR_SPEECH = 0.02, 20.0  # a group under this share and these seconds is minor
 UNLIKE = 0.45  # the similarity below which a minor group is a speaker all the same
 
