@@ -7,7 +7,7 @@ import re
 import threading
 import time
 from concurrent.futures import Future
-from contextlib import closing
+from contextlib import closing, contextmanager
 from typing import NamedTuple
 
 import openai
@@ -111,6 +111,16 @@ class Running(Client):
         self._thread = threading.Thread(target=self.server.run, args=[[socket]], daemon=True)
         self._thread.start()
         wait_until(lambda: self.server.started)
+
+    @contextmanager
+    def frozen(self):
+        """Its connections stay open, and nothing is answered."""
+        thaw = threading.Event()
+        self.server._loop.call_soon_threadsafe(thaw.wait)
+        try:
+            yield
+        finally:
+            thaw.set()
 
     def drop_clients(self):
         self.server._loop.call_soon_threadsafe(self.server._drop_clients)

@@ -19,6 +19,7 @@ from whisper_gpu import formats
 from whisper_gpu.arguments import choice, whole
 from whisper_gpu.errors import AudioError, TranscriptError
 from whisper_gpu.files.finding import RECORDING_ENDINGS
+from whisper_gpu.languages import checked_language
 from whisper_gpu.server.bodies import json_response
 from whisper_gpu.server.fields import Fields
 from whisper_gpu.server.playback import write_playable
@@ -36,9 +37,10 @@ _Answer = Callable[[Request, Upload, Settings, ExitStack], Awaitable[Response]]
 
 def page_routes(service: Service) -> list[Route]:
     async def setup(request: Request) -> Response:
+        language = service.settings.language
         return json_response(
             {
-                "language": service.settings.language,
+                "language": language and checked_language(language),
                 "formats": formats.EVERY_FORMAT,
                 "endings": sorted(RECORDING_ENDINGS),
             }

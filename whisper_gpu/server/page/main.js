@@ -1,184 +1,103 @@
-// Joins the controls to the server, with a card for each file or spell at the microphone.
+// Starts the page: brings back the stored work, and joins the ways to begin a recording to the list.
 
-import { Card, sentence } from "./card.js";
-import { Microphone, level } from "./microphone.js";
-import { loadedModel, openCaptions, transcribe, useKey } from "./server.js";
-import { clock } from "./transcript.js";
+import { currentChoices, forgetChoices, restoreChoices } from "./choices.js";
+import { $, setMessage } from "./dom.js";
+import { takeFiles } from "./intake.js";
+import { complete } from "./jobs.js";
+import * as library from "./library.js";
+import { record } from "./live.js";
+import { Microphone } from "./microphone.js";
+import { audio } from "./player.js";
+import { Recording } from "./recording.js";
+import { connect } from "./server.js";
+import * as storage from "./storage.js";
+import { claim } from "./tabs.js";
 
-const ENDINGS = {
-  too_long: "the recording reached the server's limit on length",
-  shutdown: "the server shut down, which ended the recording",
-  idle: "no sound came from the microphone, which ended the recording",
-};
+const report = (error) => setMessage($("problem"), error?.message);
+const isBusy = () => storage.hasUnsaved() || library.recordings().some(({ activity }) => activity);
 
-const $ = (id) => document.getElementById(id);
-let model = null;
-let working = 0;
+async function restore(claimed) {
+  const [abouts, [choices], [openId]] = await Promise.all([storage.read("about"), storage.read("page", "choices"), storage.read("page", "open")]);
+  restoreChoices(choices);
+  const [removed, kept] = [true, false].map((wanted) => abouts.filter(({ isRemoved = false }) => isRemoved === wanted));
+  const recordings = kept.reverse().map((about) => new Recording(about));
+  library.add(recordings);
+  if (recordings.length) library.open(recordings.find(({ about }) => about.id === openId) ?? recordings[0]);
 
-function report(error) {
-  $("problem").hidden = !error;
-  $("problem").textContent = error ? sentence(error.message) : "";
+  await claimed; // or this might be work that another tab is still doing
+  for (const { id } of removed) storage.eraseAll(id);
+  for (const recording of recordings) {
+    const { needsWork, problem, rate, isRemoved } = recording.about;
+    if (!needsWork || problem || isRemoved || recording.activity) continue;
+    if (!rate) complete(recording);
+    else {
+      await recording.load();
+      recording.keepPending();
+      recording.update({ problem: "the page was closed before the captions were finished. The sound is kept: try again to transcribe all of it" });
+    }
+  }
 }
 
-async function connect() {
-  model = await loadedModel();
-  $("unlock").hidden = Boolean(model);
-  $("start").hidden = $("model").hidden = !model;
-  if (!model) return $("key").focus();
-  $("model").textContent = model.id;
-  $("task").disabled = !model.can_translate;
-  if (!model.can_translate) $("task").querySelector("[value=translate]")?.remove();
-  const languages = Object.entries(model.languages).sort(([, a], [, b]) => a.localeCompare(b));
-  $("language").append(...languages.map(([code, name]) => new Option(name, code)));
-}
-
-function choices() {
-  return { task: $("task").value, language: $("language").value, keywords: $("keywords").value };
-}
-
-function summary({ text, duration, language }) {
-  const name = model.languages[language] ?? language?.replace(/\b\w/g, (s) => s.toUpperCase());
-  return `${clock(duration)} · ${text ? name : "No speech found"}`;
-}
-
-function addFiles(files) {
-  const cards = Array.from(files, (file) => {
-    const card = new Card(file.name);
-    card.setAudio(file);
-    upload(card, file);
-    return card.element;
+function addFiles(starts) {
+  report(null);
+  // Ids rise with time and the list shows the newest first, so the first file is made last.
+  const recordings = starts.toReversed().map((files) => {
+    const choices = { ...currentChoices(), ...(files.saved && { task: "transcribe" }) };
+    const recording = Recording.create({ name: (files.source ?? files.saved).name, choices }, files);
+    if (files.saved) recording.update({ isSoundAdded: true });
+    return recording;
   });
-  $("recordings").prepend(...cards);
-}
-
-async function upload(card, file, sound) {
-  const limit = model.max_upload_mb;
-  if (file.size > limit * 1e6) {
-    return card.fail(new Error(`the file is over the server's limit of ${limit} MB`));
-  }
-  const percent = (share) => `${Math.floor(100 * share)}%`;
-  card.transcript.clear();
-  card.showProgress("Waiting");
-  working++;
-  try {
-    const result = await transcribe(file, choices(), {
-      signal: card.signal,
-      onSent(share) {
-        if (share < 1) card.showProgress(`Uploading · ${percent(share)}`, share);
-        else card.showProgress("Transcribing");
-      },
-      onDelta({ segment, progress }) {
-        if (segment) return card.transcript.add(segment);
-        const { done, total } = progress;
-        card.showProgress(`Transcribing · ${total ? percent(done / total) : clock(done)}`, done / total);
-      },
-    });
-    card.finish(summary(result), result, sound);
-  } catch (error) {
-    card.fail(error, () => upload(card, file, sound));
-  } finally {
-    working--;
-  }
+  library.begin(recordings.reverse());
 }
 
 function setRecordButton(label, action, isOn = false) {
   $("record").lastElementChild.textContent = label;
   $("record").classList.toggle("on", isOn);
-  $("record").onclick = action;
+  $("record").onclick = $("stop").onclick = action;
 }
 
 function offerMicrophone() {
-  setRecordButton("Use the microphone", async () => {
+  setRecordButton("Record", async () => {
     report(null);
     setRecordButton("Starting…", null);
-    let microphone;
     try {
-      microphone = await Microphone.open();
+      const microphone = await Microphone.open();
+      setRecordButton("Stop", microphone.stop, true);
+      microphone.stopped.then(offerMicrophone);
+      const now = new Date().toLocaleString("sv").replaceAll(":", "-"); // Swedish dates are ISO's
+      const recording = Recording.create({ name: `Microphone ${now}`, choices: currentChoices(), rate: microphone.rate });
+      library.begin([recording], () => record(recording, microphone));
     } catch (error) {
       report(error);
-      return offerMicrophone();
+      offerMicrophone();
     }
-    setRecordButton("Stop recording", microphone.stop, true);
-    microphone.stopped.then(offerMicrophone);
-    working++;
-    await caption(microphone).finally(() => working--);
   });
 }
 
-async function caption(microphone) {
-  const name = `Microphone ${new Date().toTimeString().slice(0, 8).replaceAll(":", "-")}`;
-  const card = new Card(name);
-  $("recordings").prepend(card.element);
-
-  const loose = []; // final words that are in no segment yet
-  const captions = openCaptions({ ...choices(), sample_rate: microphone.rate }, (update) => {
-    loose.push(...update.final);
-    for (const segment of update.segments) {
-      loose.splice(0, segment.words.length);
-      card.transcript.add(segment);
-    }
-    card.transcript.setOpenLine(loose, update.provisional);
-  });
-  card.signal.addEventListener("abort", captions.close);
-
-  let seconds = 0;
-  microphone.onBlock = (block) => {
-    captions.send(block);
-    seconds += block.length / microphone.rate;
-    card.showLevel(`Listening · ${clock(seconds)}`, level(block));
-  };
-  const recorded = microphone.stopped.then((sound) => {
-    captions.end();
-    card.showProgress("Finishing");
-    card.setAudio(sound);
-    return sound;
-  });
-
-  const [{ value: result, reason: error }] = await Promise.allSettled([captions.done]);
-  microphone.stop(); // if it was the server that ended the stream
-  const sound = await recorded;
-  if (error) return card.fail(error, () => upload(card, new File([sound], name), sound));
-  const warnings = [...(result.warnings ?? []), ENDINGS[result.reason]].filter(Boolean);
-  card.finish(summary(result), { ...result, warnings }, sound);
+function stepBack(isOtherBusy) {
+  storage.close();
+  audio.pause();
+  for (const recording of library.recordings()) recording.stop();
+  document.querySelector("dialog[open]")?.close();
+  $("elsewhere-busy").hidden = !isOtherBusy;
+  $("elsewhere").hidden = false;
+  $("app").hidden = true;
 }
 
-$("unlock").onsubmit = async (event) => {
-  event.preventDefault();
-  useKey($("key").value);
-  try {
-    await connect();
-    report(model ? null : new Error("that is not this server's key"));
-    if (model) $("choose").focus();
-  } catch (error) {
-    report(error);
-  }
+$("take-over").onclick = () => location.reload();
+$("clear").onclick = () => $("clearing").showModal();
+$("clear-all").onclick = () => {
+  library.recordings().forEach(library.erase);
+  forgetChoices();
+  $("clearing").close();
 };
+for (const button of document.querySelectorAll("dialog .close")) button.onclick = () => button.closest("dialog").close();
+addEventListener("beforeunload", (event) => isBusy() && event.preventDefault());
 
-$("choose").onclick = () => $("files").click();
-$("files").onchange = () => {
-  addFiles($("files").files);
-  $("files").value = ""; // so that the same file can be chosen again
-};
-
-const hasFiles = (event) => event.dataTransfer.types.includes("Files");
-addEventListener("dragover", (event) => {
-  if (!hasFiles(event)) return;
-  event.preventDefault();
-  document.body.classList.add("dragging");
-});
-addEventListener("dragleave", () => document.body.classList.remove("dragging"));
-addEventListener("drop", (event) => {
-  if (!hasFiles(event)) return;
-  event.preventDefault();
-  document.body.classList.remove("dragging");
-  if (model) addFiles(event.dataTransfer.files);
-});
-
-// Only one recording plays at a time. The event does not bubble, so it is caught on its way down.
-addEventListener("play", ({ target }) => {
-  for (const audio of document.querySelectorAll("audio")) if (audio !== target) audio.pause();
-}, true);
-addEventListener("beforeunload", (event) => working && event.preventDefault());
-
+storage.watchProblems((problem) => setMessage($("storage-problem"), problem));
+takeFiles((starts) => $("app").hidden || addFiles(starts), report);
 offerMicrophone();
 connect().catch(report);
+restore(claim(isBusy, stepBack)).catch(() => {
+  setMessage($("storage-problem"), "this browser refuses to store your work. Download it before you leave");
+});

@@ -1,4 +1,4 @@
-// The microphone as blocks of PCM, which are also kept to be played afterwards.
+// The microphone as blocks of 16-bit PCM.
 
 const REASONS = {
   NotAllowedError: "The microphone is blocked. Allow it in the browser's settings for this site.",
@@ -9,7 +9,6 @@ const REASONS = {
 export class Microphone {
   /** Called with each block, an Int16Array. */
   onBlock = () => {};
-  #blocks = [];
 
   static async open() {
     if (!window.isSecureContext) {
@@ -34,19 +33,15 @@ export class Microphone {
 
     this.stop = () => node.port.postMessage("flush");
     stream.getAudioTracks()[0].onended = this.stop; // unplugged
-    /** Resolves with all the sound as a WAV, after the last block. */
+    /** Resolves after the last block. */
     this.stopped = new Promise((resolve) => {
       node.port.onmessage = ({ data: block }) => {
-        if (block) {
-          this.#blocks.push(block);
-          this.onBlock(block);
-          return;
-        }
+        if (block) return this.onBlock(block);
         node.port.onmessage = null;
         source.disconnect();
         stream.getTracks().forEach((track) => track.stop());
         context.close();
-        resolve(wav(this.#blocks.splice(0), this.rate));
+        resolve();
       };
     });
   }
@@ -58,8 +53,9 @@ export function level(block) {
   return Math.max(0, 1 + Math.log10(peak / 32768) / 3);
 }
 
-function wav(blocks, rate) {
-  const size = blocks.reduce((sum, block) => sum + block.byteLength, 0);
+/** A WAV file of Blobs of samples. */
+export function wav(blocks, rate) {
+  const size = blocks.reduce((sum, block) => sum + block.size, 0);
   const long = (...values) => new Uint32Array(values);
   const short = (...values) => new Uint16Array(values);
   const format = [long(16), short(1, 1), long(rate, 2 * rate), short(2, 16)]; // PCM, mono, 16 bits

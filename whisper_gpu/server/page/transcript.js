@@ -1,143 +1,143 @@
-// Text that follows a player, and steers it. Whatever the server says is only ever set as text.
+// A transcript under edit: its lines, its speakers' names, and the history of both.
+//
+// An edit is {splices, names}, as paragraph.js describes. The segments as they came and the list of
+// edits are all that is stored, so one keystroke writes little, and undo outlasts a reload.
 
-const PATIENCE = 4000; // ms after the reader scrolls in which the text stays where they put it
-const NUDGE = 0.002; // s; a player may land just short of where it was sent
+import { paragraphsOf } from "./paragraph.js";
+import { UNSPACED, wordsOf } from "./words.js";
 
-export function clock(seconds) {
-  const text = new Date(Math.floor(seconds) * 1000).toISOString().slice(11, 19);
-  return text.replace(/^0(0:0?)?/, "");
-}
-
-function element(tag, className, ...children) {
-  const made = Object.assign(document.createElement(tag), { className });
-  made.append(...children);
-  return made;
-}
-
-function line(start, ...children) {
-  const text = Object.assign(element("p", "", ...children), { dir: "auto" });
-  return element("div", "line", element("time", "", clock(start)), text);
-}
+const BURST = 1500; // ms; keystrokes in one line that follow closer than this are undone together
+const SENTENCE_END = /\p{Sentence_Terminal}\p{P}*\s*$/u;
 
 export class Transcript {
-  #box;
-  #audio;
-  #words = []; // {start, span, line}, in order
-  #current = -1;
-  #open = null; // the line that is still being spoken
-  #scrolledAt = -Infinity;
-  #frame = 0;
+  lines = [];
+  /** Called with an edit's number and the edit, or with no edit once it is undone. */
+  onEdit = () => {};
+  #names = new Map(); // from the label that lines have to the name that the user gave
+  #done = []; // {edit, inverse}
+  #undone = [];
+  #typedAt = -Infinity;
+  #paragraphs = null;
 
-  constructor(box, audio) {
-    this.#box = box;
-    this.#audio = audio;
-    box.onclick = (event) => this.#click(event);
-    box.onkeydown = (event) => this.#press(event);
-    box.onwheel = box.ontouchmove = box.onpointerdown = () => (this.#scrolledAt = performance.now());
-    audio.onplay = audio.onseeking = () => this.#follow();
+  constructor(segments = [], edits = []) {
+    this.append(segments);
+    this.#done = edits.map((edit) => ({ edit, inverse: this.#apply(edit) }));
   }
 
-  clear() {
-    this.#box.replaceChildren();
-    this.#box.hidden = true;
-    this.#words = [];
-    this.#current = -1;
-    this.#open = null;
-  }
-
-  add(segment) {
-    if (!segment.text.trim()) return;
-    const words = segment.words?.length ? segment.words : [{ ...segment, word: segment.text }];
-    const row = line(segment.start);
-    for (const { word, start } of words) {
-      const span = element("span", "word", word.trimStart());
-      span.dataset.index = this.#words.length;
-      this.#words.push({ start, span, line: row });
-      row.lastChild.append(word.match(/^\s*/)[0], span);
+  append(segments) {
+    for (const segment of segments.filter(({ text }) => text.trim())) {
+      // Some programs strip the space that parts a segment from the one before.
+      const edge = (this.lines.at(-1)?.text.at(-1) ?? "") + segment.text[0];
+      const space = this.lines.length && !/\s/.test(edge) && !UNSPACED.test(edge) ? " " : "";
+      const text = space + segment.text.replace(/[\t\n\r]/g, " ");
+      this.lines.push({ ...segment, text, endsSentence: SENTENCE_END.test(text) });
     }
-    this.#box.insertBefore(row, this.#open);
-    this.#box.hidden = false;
+    this.#paragraphs = null;
   }
 
-  /** Show the words that belong to no segment yet. */
-  setOpenLine(final, provisional) {
-    const join = (words) => words.map(({ word }) => word).join("");
-    const first = final[0] ?? provisional[0];
-    this.#open?.remove();
-    this.#open = null;
-    if (first) {
-      const guess = element("span", "provisional", join(provisional));
-      this.#open = this.#box.appendChild(line(first.start, join(final), guess));
-      this.#box.hidden = false;
+  get paragraphs() {
+    return (this.#paragraphs ??= paragraphsOf(this.lines, (line) => this.#nameOf(line)));
+  }
+
+  /** The names, in the order in which they first speak. */
+  get speakers() {
+    return [...new Set(this.paragraphs.map(({ speaker }) => speaker))].filter(Boolean);
+  }
+
+  get canUndo() {
+    return this.#done.length > 0;
+  }
+
+  get canRedo() {
+    return this.#undone.length > 0;
+  }
+
+  /** `splices` are made in turn. */
+  change(splices, names = undefined) {
+    this.#undone = [];
+    this.#do({ splices, names });
+  }
+
+  type(splice) {
+    const [[at, count, lines], last] = [splice, this.#done.at(-1)];
+    const [lastAt, lastCount] = last?.edit.splices[0] ?? [];
+    if (performance.now() - this.#typedAt < BURST && at === lastAt && count === 1) {
+      this.#apply({ splices: [splice] });
+      last.edit = { splices: [[at, lastCount, lines]] };
+      this.onEdit(this.#done.length - 1, last.edit);
+    } else this.change([splice]);
+    this.#typedAt = performance.now();
+  }
+
+  undo() {
+    if (!this.canUndo) return;
+    const { edit, inverse } = this.#done.pop();
+    this.#apply(inverse);
+    this.#undone.push(edit);
+    this.onEdit(this.#done.length);
+  }
+
+  redo() {
+    if (this.canRedo) this.#do(this.#undone.pop());
+  }
+
+  /** Speakers who get the same name become one. */
+  rename(old, name) {
+    const labels = new Set(this.lines.filter((line) => this.#nameOf(line) === old).map((line) => line.speaker));
+    this.change([], new Map([...this.#names, ...Array.from(labels, (label) => [label, name])]));
+  }
+
+  move(paragraph, words, name) {
+    const known = this.lines.find((line) => this.#nameOf(line) === name)?.speaker;
+    const label = known ?? `\n${this.#done.length}`; // no name has a line break, so this is unused
+    this.change([paragraph.moved(words, label)], new Map([...this.#names, [label, name]]));
+  }
+
+  /** The JSON that `convert` takes. `header` has the keys that editing leaves alone. */
+  toSaved(header = {}) {
+    const lines = this.lines.filter(({ text }) => text.trim());
+    const segments = lines.map((line, id) => this.#segment(line, id));
+    let turns = header.turns?.map((turn) => ({ ...turn, speaker: this.#nameOf(turn) }));
+    for (const [n, line] of lines.entries()) {
+      if (turns && line.isMoved) turns = withTurn(turns, segments[n]);
     }
-    if (this.#mayScroll()) this.#box.scrollTop = this.#box.scrollHeight;
+    turns?.sort((one, other) => one.start - other.start);
+    return { schema_version: 1, ...header, text: segments.map(({ text }) => text).join(""), segments, turns };
   }
 
-  #mayScroll() {
-    return performance.now() - this.#scrolledAt > PATIENCE;
+  #segment(line, id) {
+    const { endsSentence, isMoved, ...segment } = line;
+    const speaker = this.#nameOf(line) || undefined;
+    Object.assign(segment, { id, speaker, text: line.text.replace(/ +/g, " ").trimEnd() });
+    if (!line.words?.length) return segment;
+    const words = wordsOf(line).map((word) => ({ ...word, word: word.word.replace(/ +/g, " "), speaker }));
+    const isEdited = wordsOf(line) !== line.words;
+    return { ...segment, words, ...(isEdited && { start: words[0].start, end: words.at(-1).end }) };
   }
 
-  /** The player's own events come only four times a second, which would skip short words. */
-  #follow() {
-    const time = this.#audio.currentTime + NUDGE;
-    const index = this.#words.findLastIndex(({ start }) => start <= time);
-    // Of several words with one time, the one that was chosen stays marked.
-    if (this.#words[index]?.start !== this.#words[this.#current]?.start) this.#mark(index);
-    cancelAnimationFrame(this.#frame);
-    if (!this.#audio.paused) this.#frame = requestAnimationFrame(() => this.#follow());
+  #nameOf({ speaker }) {
+    return this.#names.get(speaker) ?? speaker ?? "";
   }
 
-  #mark(index) {
-    this.#words[this.#current]?.span.removeAttribute("aria-current");
-    this.#current = index;
-    const span = this.#words[index]?.span;
-    if (!span) return;
-    span.setAttribute("aria-current", "true");
-    const box = this.#box;
-    const top = span.offsetTop - box.scrollTop;
-    if (this.#mayScroll() && (top < 0 || top + 2 * span.offsetHeight > box.clientHeight)) {
-      box.scrollTop = span.offsetTop - box.clientHeight / 3;
-    }
+  #do(edit) {
+    this.#done.push({ edit, inverse: this.#apply(edit) });
+    this.onEdit(this.#done.length - 1, edit);
   }
 
-  #seek(index) {
-    if (!this.#words[index]) return;
-    this.#mark(index);
-    this.#audio.currentTime = this.#words[index].start + NUDGE;
+  /** Returns the edit that takes it back. */
+  #apply({ splices, names = this.#names }) {
+    const back = splices.map(([at, count, lines]) => [at, lines.length, this.lines.splice(at, count, ...lines)]);
+    const inverse = { splices: back.reverse(), names: this.#names };
+    [this.#names, this.#paragraphs, this.#typedAt] = [names, null, -Infinity];
+    return inverse;
   }
+}
 
-  #play() {
-    // It fails only if it is paused again at once, or with an error that the card reports.
-    if (!this.#audio.hidden) this.#audio.play().catch(() => {});
-  }
-
-  #click({ target }) {
-    const word = target.matches("time") ? target.parentNode.querySelector(".word") : target;
-    if (!word?.matches(".word") || !getSelection().isCollapsed) return;
-    this.#seek(Number(word.dataset.index));
-    this.#play();
-  }
-
-  #press(event) {
-    if (event.altKey || event.ctrlKey || event.metaKey || event.shiftKey) return;
-    const row = this.#words[this.#current]?.line;
-    const firstOf = (other) => Number(other?.querySelector(".word")?.dataset.index);
-    const forward = row?.lastChild.matches(":dir(rtl)") ? -1 : 1;
-    const targets = {
-      ArrowRight: this.#current + forward,
-      ArrowLeft: this.#current - forward,
-      ArrowDown: row ? firstOf(row.nextSibling) : 0,
-      ArrowUp: firstOf(row?.previousSibling ?? row),
-      Home: 0,
-      End: this.#words.length - 1,
-    };
-    if (event.key in targets) {
-      this.#scrolledAt = -Infinity;
-      this.#seek(targets[event.key]);
-    } else if (event.key === " " || event.key === "Enter") {
-      if (this.#audio.paused) this.#play();
-      else this.#audio.pause();
-    } else return;
-    event.preventDefault();
-  }
+/** The turns, with a segment's time taken from whoever had it and given to its speaker. */
+function withTurn(turns, { start, end, speaker, channel }) {
+  const rest = turns.flatMap((turn) => {
+    if (turn.channel !== channel || turn.end <= start || turn.start >= end) return [turn];
+    return [{ ...turn, end: start }, { ...turn, start: end }].filter((part) => part.end > part.start);
+  });
+  return [...rest, { start, end, speaker, channel }];
 }

@@ -1,0 +1,114 @@
+// The open recording: its heading, its remarks, its tools and their keys.
+
+import { $, clock, element, sentence, setMessage, setText } from "./dom.js";
+import { offerDownloads } from "./downloads.js";
+import * as editor from "./editor.js";
+import { complete } from "./jobs.js";
+import * as player from "./player.js";
+import * as search from "./search.js";
+import { server } from "./server.js";
+import { askWhoSpeaks } from "./speakers.js";
+
+const LENGTH_SLACK = 2; // seconds by which audio may differ from its transcript's length
+
+let recording = null;
+let wanted = null; // the same, once it has been read from storage
+
+export async function show(chosen) {
+  wanted = chosen;
+  await chosen?.load();
+  if (wanted !== chosen) return;
+  keepPosition();
+  recording?.removeEventListener("change", refresh);
+  recording = chosen;
+  recording?.addEventListener("change", refresh);
+  refresh();
+}
+
+function refresh() {
+  $("workspace").hidden = !recording;
+  $("welcome").hidden = Boolean(recording);
+  document.title = recording ? `${recording.about.name} · whisper-gpu` : "whisper-gpu";
+  player.load(recording?.sound, recording?.about.position);
+  editor.show(recording);
+  if (!recording) return;
+
+  const { about, activity, transcript, isEditable } = recording;
+  setText($("title"), about.name);
+  setText($("status"), recording.status);
+  $("status").ariaBusy = Boolean(activity); // or a screen reader would read out every step
+  setMessage($("failure"), about.problem);
+  showRemarks();
+  const hasText = transcript.lines.length > 0;
+  $("retry").hidden = !recording.canRetry;
+  $("stop").hidden = activity?.level === undefined;
+  $("add-audio").hidden = Boolean(!about.header || about.rate || activity || recording.files.source) || (recording.sound && !lengthRemark());
+  $("download").disabled = !hasText && !about.header && !(about.rate && recording.sound);
+  $("tools").hidden = !hasText;
+  $("undo").ariaDisabled = !isEditable || !transcript.canUndo;
+  $("redo").ariaDisabled = !isEditable || !transcript.canRedo;
+  $("who").disabled = !isEditable;
+  search.refresh();
+}
+
+function lengthRemark() {
+  const [heard, written] = [player.duration(), recording.about.header?.duration];
+  if (!recording.about.isSoundAdded || !(Math.abs(heard - written) > LENGTH_SLACK)) return null;
+  return `the audio lasts ${clock(heard)} and the transcript ${clock(written)}: check that they belong together`;
+}
+
+function showRemarks() {
+  const { warnings = [], notes = [] } = recording.about.header ?? {};
+  const remarks = [player.problem(), lengthRemark(), ...warnings, ...notes].filter(Boolean).map(sentence);
+  $("remarks").hidden = !remarks.length;
+  if ($("remarks").textContent === remarks.join("")) return;
+  $("remarks").replaceChildren(...remarks.map((remark) => element("li", {}, remark)));
+}
+
+function keepPosition() {
+  if (recording?.sound && player.duration()) recording.update({ position: player.time() });
+}
+
+const ACTIONS = {
+  play: player.toggle,
+  back: player.stepBack,
+  doubt: () => editor.nextDoubt(1),
+  doubtBefore: () => editor.nextDoubt(-1),
+  undo: () => editor.travel("undo"),
+  redo: () => editor.travel("redo"),
+  find: search.open,
+  who: askWhoSpeaks,
+  download: () => offerDownloads(recording),
+  help: () => $("keys").showModal(),
+};
+// None of these types a character, so all of them work in the middle of a correction.
+const KEYS = {
+  escape: "play", f2: "back", f4: "who", f8: "doubt", "shift+f8": "doubtBefore",
+  "ctrl+f": "find", "ctrl+z": "undo", "ctrl+shift+z": "redo", "ctrl+y": "redo", "ctrl+s": "download",
+};
+
+for (const [name, action] of Object.entries(ACTIONS)) $(name)?.addEventListener("click", () => action());
+
+addEventListener("keydown", (event) => {
+  if (!recording || event.defaultPrevented || event.isComposing || event.altKey) return;
+  // With a keyboard of another script, Ctrl goes by the key's place.
+  const key = /^[ -~]+$/.test(event.key) ? event.key : event.code?.replace("Key", "");
+  const name = KEYS[`${event.ctrlKey || event.metaKey ? "ctrl+" : ""}${event.shiftKey ? "shift+" : ""}${key?.toLowerCase()}`];
+  const hasOwnUndo = ["undo", "redo"].includes(name) && event.target.matches("input:not([type=range]), textarea");
+  if (!name || hasOwnUndo || document.querySelector("dialog[open], #elsewhere:not([hidden])")) return;
+  event.preventDefault();
+  ACTIONS[name]();
+});
+
+$("add-audio").onclick = () => $("audio-file").click();
+$("audio-file").onchange = ({ target }) => {
+  recording.setFile("source", target.files[0]);
+  recording.setFile("sound", null);
+  recording.update({ isSoundAdded: true, position: 0 });
+  target.value = "";
+  complete(recording);
+};
+
+player.audio.addEventListener("pause", keepPosition);
+for (const name of ["loadedmetadata", "error"]) player.audio.addEventListener(name, refresh);
+server.addEventListener("change", refresh);
