@@ -10,7 +10,9 @@ from playwright.sync_api import expect, sync_playwright
 from tests.server.page.using import DESKTOP, Tab
 from tests.server.serving import PATIENCE
 
-PROGRAM = os.environ.get("PAGE_BROWSER", "chromium")
+# The shell is Chromium without its windows, and takes far less time to run.
+_SHELL = "chromium-headless-shell"
+PROGRAM = os.environ.get("PAGE_BROWSER") or (_SHELL if shutil.which(_SHELL) else "chromium")
 CHROMIUM_FLAGS = [
     "--disable-gpu",
     "--disable-quic",

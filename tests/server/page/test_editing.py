@@ -200,7 +200,9 @@ def test_a_keystroke_in_ten_hours_touches_one_paragraph(visit, server):
     line = " ".join(["word"] * 9) + " end."
     tab = visit(server).open(said(*[line] * 3599, "the very last"))
     expect(tab.paragraphs).to_have_count(1200)  # a paragraph ends with a sentence, after 30 s
-    assert tab.page.evaluate("document.querySelectorAll('#text *').length") < 6100
+    laid_out = """[...document.querySelectorAll('#text p')]
+        .filter((p) => p.checkVisibility({contentVisibilityAuto: true})).length"""
+    wait_until(lambda: 0 < tab.page.evaluate(laid_out) <= 60)
     tab.paragraphs.first.focus()
     tab.press("Control+End")
     expect(tab.paragraphs.last).to_be_in_viewport()

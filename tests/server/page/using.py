@@ -36,19 +36,15 @@ class Tab:
         self.paragraphs = page.locator("#text p")
         self.speakers = page.locator(".speaker")
         self.cards = page.locator(".card")
-        self.faults = []  # script errors and requests to other sites, which fail any test
+        self.faults = []  # script errors, and what the page's policy has blocked, fail any test
         page.on("pageerror", lambda error: self.faults.append(error.stack or error))
-        page.on("request", self._check_request)
         page.on("console", lambda said: "Security" in said.text and self.faults.append(said.text))
         page.on("dialog", lambda question: question.accept())
 
-    def _check_request(self, request):
-        if not request.url.startswith((self._url, f"blob:{self._url}", "data:")):
-            self.faults.append(request.url)
-
     def visit(self, server):
         self._url = server.url
-        self.page.goto(server.url)
+        policy = self.page.goto(server.url).headers["content-security-policy"]
+        assert policy.startswith("default-src 'self';")  # so a request to another site is a fault
         return self
 
     def forget(self):

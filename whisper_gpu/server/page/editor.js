@@ -21,10 +21,12 @@ let busyAt = -Infinity;
 export function show(shown) {
   if (shown !== recording) {
     [recording, caret, playing, busyAt] = [shown, null, null, -Infinity];
+    text.render(null, false); // or the heights of another transcript's paragraphs would linger
     box.scrollTop = 0;
   }
   text.render(recording?.transcript, Boolean(recording?.isEditable));
-  box.lang = recording?.about.choices.task === "translate" ? "en" : (recording?.about.header?.language ?? "");
+  const language = recording?.about.choices.task === "translate" ? "en" : (recording?.about.header?.language ?? "");
+  if (box.lang !== language) box.lang = language; // setting it has all the text styled again
   showPending(recording?.about.pending);
   if (playing) follow(player.time(), false);
 }

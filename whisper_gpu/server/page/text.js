@@ -1,19 +1,22 @@
 // The paragraphs on the screen, and the marks on their words.
 //
 // A paragraph is a single text node, and marks are painted over it as highlights. Typing therefore
-// never rebuilds an element under the caret, and ten hours take only a few thousand elements, of
-// which the browser lays out those in view. A place is {index, from, to}: a paragraph and offsets.
+// never rebuilds an element under the caret. Paragraphs stand in groups, and only the groups in view
+// are laid out and marked. A place is {index, from, to}: a paragraph's number, and offsets in it.
 
-import { $, clock, fromTemplate, setText } from "./dom.js";
+import { $, clock, element, fromTemplate, setText } from "./dom.js";
 
 const N_COLOURS = 6; // that style.css has for speakers
+const GROUP = 20; // paragraphs; the browser checks every group's place for every frame
 
 const box = $("text");
-const rows = $("paragraphs").children;
+const rows = [];
 const indices = new WeakMap();
-const inView = new Set();
+const inView = new Set(); // of groups
 const markers = new Map(); // from a highlight's name to what gives a paragraph's spans
 let shown = [];
+let shownWith = ""; // what else the rows depend on
+let tabStop = null;
 
 const observer = new IntersectionObserver((entries) => {
   for (const { target, isIntersecting } of entries) inView[isIntersecting && target.isConnected ? "add" : "delete"](target);
@@ -23,29 +26,33 @@ const observer = new IntersectionObserver((entries) => {
 export function render(transcript, isEditable) {
   const [before, speakers] = [shown, transcript?.speakers];
   shown = transcript?.paragraphs ?? [];
-  while (rows.length > shown.length) {
-    const row = rows[rows.length - 1];
-    observer.unobserve(row);
-    inView.delete(row);
-    row.remove();
-  }
-  const isNewMode = box.classList.contains("editable") !== isEditable;
-  const isNewCast = box.dataset.speakers !== (box.dataset.speakers = JSON.stringify(speakers));
-  box.classList.toggle("editable", isEditable);
+  while (rows.length > shown.length) removeRow();
+  const isAllNew = shownWith !== JSON.stringify([isEditable, speakers]);
+  shownWith = JSON.stringify([isEditable, speakers]);
   box.classList.toggle("with-speakers", shown.some(({ speaker, lines }) => speaker || lines[0].channel !== undefined));
   shown.forEach((paragraph, index) => {
-    if (!isNewMode && !isNewCast && paragraph.equals(before[index])) return;
+    if (!isAllNew && paragraph.equals(before[index])) return;
     fill(rows[index] ?? newRow(index), paragraph, speakers.indexOf(paragraph.speaker), isEditable);
   });
-  if (shown.length && !box.querySelector("p[tabindex='0']")) setTabStop(0);
+  if (shown.length && !tabStop?.isConnected) setTabStop(0);
   paint();
 }
 
 function newRow(index) {
-  const row = $("paragraphs").appendChild(fromTemplate("paragraph"));
+  if (index % GROUP === 0) observer.observe($("paragraphs").appendChild(element("div", {})));
+  const row = $("paragraphs").lastChild.appendChild(fromTemplate("paragraph"));
   indices.set(row, index);
-  observer.observe(row);
+  rows.push(row);
   return row;
+}
+
+function removeRow() {
+  const group = $("paragraphs").lastChild;
+  rows.pop().remove();
+  if (group.firstChild) return;
+  observer.unobserve(group);
+  inView.delete(group);
+  group.remove();
 }
 
 function fill(row, { text, start, speaker, lines: [{ channel }] }, speakerNumber, isEditable) {
@@ -62,8 +69,9 @@ function fill(row, { text, start, speaker, lines: [{ channel }] }, speakerNumber
 
 /** Tab stops at one paragraph, and not at each of thousands. */
 export function setTabStop(index) {
-  for (const stop of box.querySelectorAll("[tabindex='0']")) stop.tabIndex = -1;
-  for (const stop of rows[index].querySelectorAll("[tabindex]")) stop.tabIndex = 0;
+  for (const stop of tabStop?.querySelectorAll("[tabindex]") ?? []) stop.tabIndex = -1;
+  tabStop = rows[index];
+  for (const stop of tabStop.querySelectorAll("[tabindex]")) stop.tabIndex = 0;
 }
 
 export function fieldOf(index) {
@@ -126,7 +134,7 @@ export function mark(name, spansOf) {
 }
 
 function paint(names = markers.keys()) {
-  const visible = Array.from(inView, (row) => indices.get(row)).sort((one, other) => one - other);
+  const visible = [...inView].flatMap((group) => Array.from(group.children, (row) => indices.get(row)));
   for (const name of names) {
     const rangesOf = (index) => markers.get(name)(shown[index], index).map((span) => new StaticRange(bounds({ ...span, index })));
     CSS.highlights.set(name, new Highlight(...visible.flatMap(rangesOf)));
