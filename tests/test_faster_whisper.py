@@ -4,13 +4,13 @@ import dataclasses
 import io
 import json
 from contextlib import nullcontext
-from unittest.mock import Mock
+from unittest.mock import MagicMock, Mock
 
 import numpy as np
 import pytest
 import soundfile
 
-from whisper_gpu import ModelError, OptionError, load_audio
+from whisper_gpu import ModelError, OptionError, Segment, load_audio
 from whisper_gpu.faster_whisper import BatchedInferencePipeline, WhisperModel, decode_audio
 from whisper_gpu.faster_whisper.vad import VadOptions
 from whisper_gpu.options import Options
@@ -44,6 +44,17 @@ def test_info_comes_first_and_the_segments_when_they_are_asked_for(model, sample
     assert "".join(word.word for word in segment.words) == segment.text
     saved = json.loads(json.dumps([dataclasses.asdict(info), segment._asdict()]))
     assert list(saved[1]["words"][0]) == ["start", "end", "word", "probability"]
+
+
+def test_a_batch_gives_one_segment_with_the_times_of_each_clip(model, monkeypatch):
+    spans = (0.1, 1, " a"), (1, 1.9, " b"), (3.02, 4.98, " c")
+    stream = MagicMock(**{"result.return_value.warnings": []})
+    stream.__iter__.return_value = [Segment(start=s, end=e, text=text) for s, e, text in spans]
+    monkeypatch.setattr(model.model, "stream", lambda *_, **__: stream)
+    clips = [{"start": 0, "end": 2}, {"start": 2, "end": 3}, {"start": 3, "end": 9}]
+    audio = np.zeros(80000, np.float32)
+    segments, _ = BatchedInferencePipeline(model).transcribe(audio, "en", clip_timestamps=clips)
+    assert [(s.id, s.start, s.end, s.text) for s in segments] == [(1, 0, 2, " a b"), (2, 3, 5, " c")]
 
 
 def test_no_speech_gives_no_segments(model):
@@ -94,8 +105,9 @@ def test_arguments_become_options(model, monkeypatch, is_batched, theirs, ours):
     ],
 )
 def test_what_cannot_be_honoured_says_so(model, arguments):
-    with pytest.warns(UserWarning, match=f"ignores {next(iter(arguments))}"):
+    with pytest.warns(UserWarning, match=f"ignores {next(iter(arguments))}") as caught:
         model.transcribe(SILENCE, "en", **arguments)
+    assert caught[0].filename == __file__
 
 
 def test_a_mistake_is_raised_before_any_segment_is_asked_for(model):

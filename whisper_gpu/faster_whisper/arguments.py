@@ -4,6 +4,9 @@ import dataclasses
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from inspect import currentframe
+from itertools import takewhile
+from traceback import walk_stack
 from typing import Any
 
 from whisper_gpu.errors import OptionError
@@ -126,4 +129,7 @@ def _is_parallel(options: TranscriptionOptions, is_batched: bool) -> bool:
 
 
 def warn_of_ignored(name: str, instead: str) -> None:
-    warnings.warn(f"whisper-gpu ignores {name}: {instead}", stacklevel=2)
+    """The warning points at the line of the program that gave the argument."""
+    packages = (frame.f_globals.get("__package__") for frame, _ in walk_stack(currentframe()))
+    level = 1 + len(list(takewhile(lambda package: package == __package__, packages)))
+    warnings.warn(f"whisper-gpu ignores {name}: {instead}", stacklevel=level)

@@ -3,14 +3,17 @@
 import dataclasses
 import logging
 import os
-from collections.abc import Iterator
+from bisect import bisect
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import count, groupby
 from typing import Any
 
 import torch
 
 import whisper_gpu
 from whisper_gpu.audio import SAMPLE_RATE, AudioSource
+from whisper_gpu.clips import CLIPS
 from whisper_gpu.errors import NoSpeechError, OptionError
 from whisper_gpu.faster_whisper.arguments import (
     TranscriptionOptions,
@@ -21,6 +24,7 @@ from whisper_gpu.faster_whisper.arguments import (
 from whisper_gpu.faster_whisper.utils import checked_name
 from whisper_gpu.faster_whisper.vad import VadOptions
 from whisper_gpu.formats.terminal import ProgressBar
+from whisper_gpu.results import joined_segments
 
 _OUR_SETTINGS = ("batch_size", "max_memory", "backend")  # of `load_model`
 _COMPUTE_TYPES = {"default": None, "auto": None} | dict.fromkeys(
@@ -163,8 +167,11 @@ class WhisperModel:
         stream = self.model.stream(samples, on_progress=bar.show, **options)
 
         def segments() -> Iterator[Segment]:
+            ours: Iterable[whisper_gpu.Segment] = stream
+            if is_batched and theirs.without_timestamps and not theirs.word_timestamps:
+                ours = _one_for_each_clip(ours, theirs.clip_timestamps, duration)
             with bar:
-                yield from map(_their_segment, stream)
+                yield from map(_their_segment, ours, count(1))
             for warning in stream.result().warnings:
                 self.logger.warning("%s", warning)
 
@@ -211,9 +218,24 @@ def _device(device: str, device_index: int | list[int]) -> str | None:
     return None if device == "auto" else device
 
 
-def _their_segment(segment: whisper_gpu.Segment) -> Segment:
+def _one_for_each_clip(
+    segments: Iterable[whisper_gpu.Segment], clips: object, duration: float
+) -> Iterator[whisper_gpu.Segment]:
+    """Programs that give clips, such as speakers' turns, match the segments to them by time."""
+    edges = CLIPS.check("clip_timestamps", clips or ())  # start, end, start and so on
+    starts, ends = edges[::2], [*edges[1::2], duration]
+    if not edges:
+        yield from segments
+        return
+    for number, group in groupby(segments, lambda s: bisect(starts[1:], (s.start + s.end) / 2)):
+        joined = joined_segments(list(group))
+        joined.start, joined.end = starts[number], min(ends[number], duration)
+        yield joined
+
+
+def _their_segment(segment: whisper_gpu.Segment, number: int) -> Segment:
     values = {each.name: getattr(segment, each.name) for each in dataclasses.fields(Segment)}
     if segment.words is not None:
         values["words"] = [Word(w.start, w.end, w.word, w.probability) for w in segment.words]
-    values["id"] += 1
+    values["id"] = number
     return Segment(**values)
