@@ -54,7 +54,10 @@ def test_a_batch_gives_one_segment_with_the_times_of_each_clip(model, monkeypatc
     clips = [{"start": 0, "end": 2}, {"start": 2, "end": 3}, {"start": 3, "end": 9}]
     audio = np.zeros(80000, np.float32)
     segments, _ = BatchedInferencePipeline(model).transcribe(audio, "en", clip_timestamps=clips)
-    assert [(s.id, s.start, s.end, s.text) for s in segments] == [(1, 0, 2, " a b"), (2, 3, 5, " c")]
+    assert [(s.id, s.start, s.end, s.text) for s in segments] == [
+        (1, 0, 2, " a b"),
+        (2, 3, 5, " c"),
+    ]
 
 
 def test_no_speech_gives_no_segments(model):

@@ -147,6 +147,8 @@ class Engine:
 
     def check(self) -> None:
         """From another thread. Raises `DeviceError` unless the engine's loop and device answer."""
+        if not (self._thread.is_alive() or self._closed):
+            raise DeviceError(f"the thread that drives {self.device} has ended: restart")
         probe = self.submit(self._probe())
         # Second by second, so that a pause of the whole process does not count.
         if not any(wait([probe], timeout=1).done or probe.done() for _ in range(_PATIENCE)):
