@@ -27,20 +27,30 @@ CHROMIUM_FLAGS = [
 FIREFOX_PREFERENCES = {
     "network.dns.disabled": True,
     "network.proxy.type": 0,
+    "browser.download.alwaysOpenPanel": False,  # it would take the keyboard
+    "browser.sessionhistory.max_total_viewers": 0,  # Playwright loses a page that Back revives
     "media.navigator.streams.fake": True,
     "media.navigator.permission.disabled": True,
 }
 
 
 @pytest.fixture(scope="package")
-def browser(clip):
+def downloads(tmp_path_factory):
+    return tmp_path_factory.mktemp("downloads") if "firefox" in PROGRAM else None
+
+
+@pytest.fixture(scope="package")
+def browser(clip, downloads):
     if not (path := shutil.which(PROGRAM)):
         pytest.skip(f"needs {PROGRAM} on PATH")
     expect.set_options(timeout=1000 * PATIENCE)
     with sync_playwright() as playwright:
         if "firefox" in PROGRAM:  # this channel drives an unpatched Firefox, by WebDriver BiDi
             yield playwright.firefox.launch(
-                channel="moz-firefox", executable_path=path, firefox_user_prefs=FIREFOX_PREFERENCES
+                channel="moz-firefox",
+                executable_path=path,
+                downloads_path=downloads,
+                firefox_user_prefs=FIREFOX_PREFERENCES,
             )
         else:
             flags = [*CHROMIUM_FLAGS, f"--use-file-for-fake-audio-capture={clip}"]
@@ -61,10 +71,10 @@ def profile(browser):
 
 
 @pytest.fixture(scope="package")
-def shared_tab(browser):
+def shared_tab(browser, downloads):
     """Opening a tab costs more than most tests do, so those that can take turns in one."""
     with profile(browser) as context:
-        yield Tab(context.new_page())
+        yield Tab(context.new_page(), downloads)
 
 
 @pytest.fixture
@@ -77,11 +87,11 @@ def visit(shared_tab, serve):
 
 
 @pytest.fixture
-def new_tab(browser, serve):
+def new_tab(browser, downloads, serve):
     """Opens tabs in a profile that is the test's own."""
     tabs = []
     with profile(browser) as context:
-        yield lambda: tabs.append(Tab(context.new_page())) or tabs[-1]
+        yield lambda: tabs.append(Tab(context.new_page(), downloads)) or tabs[-1]
     assert not [fault for tab in tabs for fault in tab.faults]
 
 

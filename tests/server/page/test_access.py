@@ -35,9 +35,8 @@ def test_a_transcript_is_finished_by_keyboard_alone_on_a_phone(visit, server):
     expect(tab.button("Play")).to_be_focused()
     tab_to(tab, "Download", "Shift+Tab")
     tab.press("Enter")
-    with tab.page.expect_download() as started:
-        tab.press("Enter")
-    assert started.value.path().read_text() == f"Ana: {'one ' * 12}two!\nB: three\nAna: ¿four\n"
+    _, content = tab.downloaded_by(lambda: tab.press("Enter"))
+    assert content.decode() == f"Ana: {'one ' * 12}two!\nB: three\nAna: ¿four\n"
     for box in ("html", "#workspace", "#downloads"):
         assert tab.page.locator(box).evaluate("box => box.scrollWidth <= box.clientWidth")
 

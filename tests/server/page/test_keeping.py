@@ -63,9 +63,7 @@ def test_trying_again_never_writes_over_corrections(visit, serve, restart, held)
     tab.press("Control+s")
     tab.page.locator("#formats button", has_text="SRT").click()
     expect(tab.page.locator("#download-problem")).to_contain_text("was lost")
-    with tab.page.expect_download() as text:
-        tab.button("Save the text").click()
-    assert text.value.path().read_text() == "one deux\n"
+    assert tab.downloaded_by(tab.button("Save the text").click) == ("a.txt", b"one deux\n")
     rescued = tab.download("Save to open again")[1]
 
     restart(server, held)
@@ -163,10 +161,14 @@ def test_a_saved_json_opens_again_with_its_audio(visit, serve, held):
     assert tab.saved() == json.loads(saved)
 
     tab.button("talk.json").click()
-    with tab.page.expect_file_chooser() as chooser:
-        tab.button("Choose its audio").click()
-    chooser.value.set_files({"name": "wrong.wav", "mimeType": "", "buffer": silence(12)})
-    expect(tab.page.locator("#remarks")).to_contain_text("check that they belong together")
+    for content, place, message in [
+        (b"no audio", "#failure", "The sound cannot be played"),
+        (silence(12), "#remarks", "check that they belong together"),
+    ]:
+        with tab.page.expect_file_chooser() as chooser:
+            tab.button("Choose its audio").click()
+        chooser.value.set_files({"name": "wrong.wav", "mimeType": "", "buffer": content})
+        expect(tab.page.locator(place)).to_contain_text(message)
     assert not held.has_calls()
 
     tab.give({"clip.json": b'{"title": "not a transcript"}', "clip.wav": silence(1)})

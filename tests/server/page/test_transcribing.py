@@ -139,10 +139,8 @@ def test_a_new_key_is_asked_for_and_the_work_goes_on(visit, serve, restart, held
 
     restart(server, held, api_key="third")
     tab.press("Control+s")
-    with tab.page.expect_download() as started:
-        tab.page.locator("#formats button", has_text="TXT").click()
-        unlock("third")
-    assert started.value.path().read_text() == "it went on\n"
+    tab.page.locator("#formats button", has_text="TXT").click()
+    assert tab.downloaded_by(lambda: unlock("third")) == ("a.txt", b"it went on\n")
 
 
 def test_a_server_that_stops_answering_is_noticed(new_tab, serve, held):

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 
 import numpy as np
 import soundfile
@@ -29,7 +30,9 @@ def spoken_by(transcript, *speakers):
 
 
 class Tab:
-    def __init__(self, page):
+    def __init__(self, page, downloads=None):
+        """`downloads` is the folder to watch in a browser that tells of none, as Firefox does."""
+        self._downloads = downloads
         self.page, self.press, self.type = page, page.keyboard.press, page.keyboard.type
         self.status = page.locator("#status")
         self.failure = page.locator("#failure")
@@ -59,10 +62,10 @@ class Tab:
     def button(self, name):
         return self.page.get_by_role("button", name=name, exact=True)
 
-    def give(self, files, input="#files"):
+    def give(self, files):
         """`files` maps names to contents."""
         given = [{"name": n, "mimeType": "", "buffer": data} for n, data in files.items()]
-        self.page.set_input_files(input, given)
+        self.page.set_input_files("#files", given)
 
     def open(self, transcript, audio=None):
         """Open a saved transcript, and wait until there is nothing left to do."""
@@ -133,10 +136,27 @@ class Tab:
         """Gives the file's name and bytes. `button` is a format, or a button's whole text."""
         if not self.page.locator("#downloads").is_visible():
             self.press("Control+s")
-        with self.page.expect_download() as started:
-            self.page.locator("#downloads button", has_text=button).press("Enter")
+        chosen = self.page.locator("#downloads button", has_text=button)
+        file = self.downloaded_by(lambda: chosen.press("Enter"))
         self.press("Escape")
-        return started.value.suggested_filename, started.value.path().read_bytes()
+        return file
+
+    def downloaded_by(self, action):
+        if not self._downloads:
+            with self.page.expect_download() as started:
+                action()
+            return started.value.suggested_filename, started.value.path().read_bytes()
+        action()
+        wait_until(
+            lambda: len(names := os.listdir(self._downloads)) == 1 and self._is_whole(*names)
+        )
+        [path] = self._downloads.iterdir()
+        content = path.read_bytes()
+        path.unlink()
+        return path.name, content
+
+    def _is_whole(self, name):
+        return not name.endswith(".part") and (self._downloads / name).stat().st_size > 0
 
     def saved(self):
         return json.loads(self.download("JSON")[1])

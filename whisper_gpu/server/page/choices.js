@@ -13,9 +13,19 @@ export function currentChoices() {
 
 /** The API's fields, for the route "upload" or "live". */
 export function fieldsOf({ task, language, keywords, replace, speakers, audio_track }, route) {
-  const fields = { task, language, keywords, replace: replace.split("\n").filter((line) => line.trim()) };
+  const fields = {
+    task,
+    language,
+    keywords,
+    replace: replace.split("\n").filter((line) => line.trim()),
+  };
   if (route === "live") return fields;
-  return { ...fields, audio_track, diarize: speakers && "true", num_speakers: speakers === "any" ? "" : speakers };
+  return {
+    ...fields,
+    audio_track,
+    diarize: speakers && "true",
+    num_speakers: speakers === "any" ? "" : speakers,
+  };
 }
 
 export function restoreChoices(stored = {}) {
@@ -33,13 +43,18 @@ export function forgetChoices() {
 function show() {
   for (const [name, value] of Object.entries({ language: server.language, ...chosen })) {
     const field = form.elements[name];
-    const isOffered = !field.options || Array.from(field.options).some((option) => option.value === value);
+    const isOffered =
+      !field.options || Array.from(field.options).some((option) => option.value === value);
     if (isOffered && field.value !== value) field.value = value;
   }
 }
 
 function offer(select, options) {
-  if (Array.from(select.options, ({ value }) => value).join() === options.map(([value]) => value).join()) return;
+  if (
+    Array.from(select.options, ({ value }) => value).join() ===
+    options.map(([value]) => value).join()
+  )
+    return;
   select.replaceChildren(...options.map(([value, text]) => new Option(text, value)));
   select.disabled = options.length === 1;
 }
@@ -50,9 +65,14 @@ server.addEventListener("change", () => {
   // The server's own default may be a locale, such as zh-tw, which also chooses a script.
   const [code, region] = server.language?.split("-") ?? [];
   const locale = region && { [server.language]: `${languages[code]} (${region.toUpperCase()})` };
-  const known = Object.entries({ ...languages, ...locale }).sort(([, one], [, other]) => one.localeCompare(other));
+  const known = Object.entries({ ...languages, ...locale }).sort(([, one], [, other]) =>
+    one.localeCompare(other),
+  );
   offer(form.elements.language, known.length > 1 ? [["auto", "Automatic"], ...known] : known);
-  offer(form.elements.task, [["transcribe", "As spoken"], ...(can_translate ? [["translate", "In English"]] : [])]);
+  offer(form.elements.task, [
+    ["transcribe", "As spoken"],
+    ...(can_translate ? [["translate", "In English"]] : []),
+  ]);
   show();
 });
 

@@ -5,16 +5,27 @@ import { convert, server } from "./server.js";
 
 // A format that is not described here is offered all the same.
 const ABOUT = {
-  txt: "Plain text", md: "Markdown, in paragraphs", docx: "Word, in paragraphs",
-  srt: "Subtitles", vtt: "Subtitles for the web", ass: "Subtitles to style", ttml: "Subtitles for broadcast",
-  tsv: "A table with times", json: "Everything, to open again", rttm: "Who speaks when", wav: "The recording",
+  txt: "Plain text",
+  md: "Markdown, in paragraphs",
+  docx: "Word, in paragraphs",
+  srt: "Subtitles",
+  vtt: "Subtitles for the web",
+  ass: "Subtitles to style",
+  ttml: "Subtitles for broadcast",
+  tsv: "A table with times",
+  json: "Everything, to open again",
+  rttm: "Who speaks when",
+  wav: "The recording",
 };
 
 export function offerDownloads(recording) {
   const { about, transcript } = recording;
   const name = stem(about.name);
   const json = () => new File([JSON.stringify(transcript.toSaved(about.header))], `${name}.json`);
-  const plainText = () => transcript.paragraphs.map(({ speaker, text }) => `${speaker && `${speaker}: `}${text.trim()}\n`).join("\n");
+  const plainText = () =>
+    transcript.paragraphs
+      .map(({ speaker, text }) => `${speaker && `${speaker}: `}${text.trim()}\n`)
+      .join("\n");
 
   function showProblem(message) {
     setMessage($("download-problem"), message);
@@ -24,7 +35,10 @@ export function offerDownloads(recording) {
     showProblem(null);
     button.ariaBusy = true;
     try {
-      save(format === "wav" ? recording.sound : await convert(json(), format, {}), `${name}.${format}`);
+      save(
+        format === "wav" ? recording.sound : await convert(json(), format, {}),
+        `${name}.${format}`,
+      );
     } catch (error) {
       showProblem(error.message);
       if (!$("downloads").open) $("downloads").showModal();
@@ -32,21 +46,33 @@ export function offerDownloads(recording) {
     button.ariaBusy = false;
   }
   function choice(format) {
-    const button = element("button", { type: "button" }, element("b", {}, format.toUpperCase()), " ", ABOUT[format] ?? "");
+    const button = element(
+      "button",
+      { type: "button" },
+      element("b", {}, format.toUpperCase()),
+      " ",
+      ABOUT[format] ?? "",
+    );
     button.onclick = () => download(format, button);
     return button;
   }
 
-  const formats = (server.formats ?? []).filter((format) => format !== "rttm" || transcript.speakers.length);
-  $("formats").replaceChildren(...[...formats, ...(about.rate && recording.sound ? ["wav"] : [])].map(choice));
+  const formats = (server.formats ?? []).filter(
+    (format) => format !== "rttm" || transcript.speakers.length,
+  );
+  $("formats").replaceChildren(
+    ...[...formats, ...(about.rate && recording.sound ? ["wav"] : [])].map(choice),
+  );
   showProblem(server.formats ? null : "the other formats need the server");
   $("rescue-text").onclick = () => save(new Blob([plainText()]), `${name}.txt`);
   $("rescue-json").onclick = () => save(json(), `${name}.json`);
-  Object.assign($("copy"), { hidden: !navigator.clipboard, textContent: "Copy the text" }); // only on localhost or HTTPS
-  $("copy").onclick = () => navigator.clipboard.writeText(plainText()).then(
-    () => ($("copy").textContent = "Copied"),
-    (error) => showProblem(error.message),
-  );
+  // The clipboard exists only on localhost or HTTPS.
+  Object.assign($("copy"), { hidden: !navigator.clipboard, textContent: "Copy the text" });
+  $("copy").onclick = () =>
+    navigator.clipboard.writeText(plainText()).then(
+      () => ($("copy").textContent = "Copied"),
+      (error) => showProblem(error.message),
+    );
   $("downloads").showModal();
 }
 

@@ -25,7 +25,10 @@ export function show(shown) {
     box.scrollTop = 0;
   }
   text.render(recording?.transcript, Boolean(recording?.isEditable));
-  const language = recording?.about.choices.task === "translate" ? "en" : (recording?.about.header?.language ?? "");
+  const language =
+    recording?.about.choices.task === "translate"
+      ? "en"
+      : (recording?.about.header?.language ?? "");
   if (box.lang !== language) box.lang = language; // setting it has all the text styled again
   showPending(recording?.about.pending);
   if (playing) follow(player.time(), false);
@@ -75,11 +78,17 @@ export function nextDoubt(step) {
   const isBeyond = (word) => (step > 0 ? word.from >= here.to : word.to <= here.from);
   for (let gone = 0; n && gone <= n; gone++) {
     const index = (here.index + step * gone + n) % n;
-    const word = paragraphs()[index].words.filter((each) => isDoubtful(each) && (gone || isBeyond(each))).at(step > 0 ? 0 : -1);
+    const word = paragraphs()
+      [index].words.filter((each) => isDoubtful(each) && (gone || isBeyond(each)))
+      .at(step > 0 ? 0 : -1);
     if (!word) continue;
     // The marks around it stay when it is typed over.
     const [, before, letters] = word.word.trimStart().match(/^(\p{P}*)(.*?)\p{P}*\s*$/su);
-    goTo({ index, from: word.from + before.length, to: word.from + before.length + letters.length });
+    goTo({
+      index,
+      from: word.from + before.length,
+      to: word.from + before.length + letters.length,
+    });
     player.seek(word.start - LEAD_IN);
     return player.play();
   }
@@ -102,8 +111,13 @@ function takeInput({ target: field, isComposing }) {
   const typed = field.innerText.replace(/^\n$/, "").replace(/[\t\n\r]/g, " ");
   const change = difference(paragraph.text, typed, at?.to);
   hold();
-  if (change.to > change.from || change.text) recording.transcript.type(paragraph.retyped([change]));
-  if (isComposing || (field.childNodes.length === 1 && field.textContent === paragraphs()[index].text)) return;
+  if (change.to > change.from || change.text)
+    recording.transcript.type(paragraph.retyped([change]));
+  if (
+    isComposing ||
+    (field.childNodes.length === 1 && field.textContent === paragraphs()[index].text)
+  )
+    return;
   field.textContent = paragraphs()[index].text;
   const end = change.from + change.text.length;
   goTo({ index, from: end, to: end });
@@ -119,14 +133,25 @@ function playFrom({ index, from }) {
 /** The arrows cross from one paragraph to the next, as if the text were one field. */
 function placeAcross({ key, ctrlKey, metaKey, shiftKey, altKey }, { index, from, to }) {
   const start = (n) => paragraphs()[n] && { index: n, from: 0, to: 0 };
-  const end = (n) => paragraphs()[n] && { index: n, from: paragraphs()[n].text.length, to: paragraphs()[n].text.length };
+  const end = (n) =>
+    paragraphs()[n] && {
+      index: n,
+      from: paragraphs()[n].text.length,
+      to: paragraphs()[n].text.length,
+    };
   if (shiftKey || altKey) return null;
   if (ctrlKey || metaKey) return { Home: start(0), End: end(paragraphs().length - 1) }[key];
   if (from !== to) return null;
-  const isOnRowOf = (other) => !editable() || Math.abs(text.rectangleOf(other).top - text.rectangleOf({ index, from, to }).top) < 4;
-  const [backward, forward] = text.fieldOf(index).matches(":dir(rtl)") ? ["ArrowRight", "ArrowLeft"] : ["ArrowLeft", "ArrowRight"];
-  if ((key === backward && from === 0) || (key === "ArrowUp" && isOnRowOf(start(index)))) return end(index - 1);
-  if ((key === forward && from === end(index).to) || (key === "ArrowDown" && isOnRowOf(end(index)))) return start(index + 1);
+  const isOnRowOf = (other) =>
+    !editable() ||
+    Math.abs(text.rectangleOf(other).top - text.rectangleOf({ index, from, to }).top) < 4;
+  const [backward, forward] = text.fieldOf(index).matches(":dir(rtl)")
+    ? ["ArrowRight", "ArrowLeft"]
+    : ["ArrowLeft", "ArrowRight"];
+  if ((key === backward && from === 0) || (key === "ArrowUp" && isOnRowOf(start(index))))
+    return end(index - 1);
+  if ((key === forward && from === end(index).to) || (key === "ArrowDown" && isOnRowOf(end(index))))
+    return start(index + 1);
   return null;
 }
 
@@ -135,7 +160,8 @@ function follow(time, mayScroll = true) {
   const words = paragraphs()[index]?.words ?? [];
   const word = words.findLast(({ start }) => start <= time);
   // Of several words with one time, the one that was chosen stays marked.
-  const isSame = (each) => each.start === word?.start && each.from === playing.from && each.to === playing.to;
+  const isSame = (each) =>
+    each.start === word?.start && each.from === playing.from && each.to === playing.to;
   if (playing?.index === index && words.some(isSame)) return;
   markPlaying(word && { ...word, index });
   if (playing && mayScroll && performance.now() - busyAt > PATIENCE) text.reveal(playing);
@@ -161,16 +187,21 @@ text.mark("doubtful", ({ words }) => words.filter(isDoubtful));
 player.watchTime(follow);
 box.addEventListener("input", takeInput);
 box.addEventListener("compositionend", takeInput);
-for (const name of ["wheel", "touchmove", "pointerdown"]) box.addEventListener(name, hold, { passive: true });
+for (const name of ["wheel", "touchmove", "pointerdown"])
+  box.addEventListener(name, hold, { passive: true });
 $("position").addEventListener("input", () => (busyAt = -Infinity));
 
 box.addEventListener("beforeinput", (event) => {
   const way = { historyUndo: "undo", historyRedo: "redo" }[event.inputType];
-  const isEnter = ["insertParagraph", "insertLineBreak"].includes(event.inputType); // of a phone's keyboard
+  // A phone's keyboard may send Enter only as input.
+  const isEnter = ["insertParagraph", "insertLineBreak"].includes(event.inputType);
   if (way || isEnter) event.preventDefault();
   if (way) travel(way);
 });
-box.addEventListener("focusin", ({ target }) => text.indexOf(target) !== undefined && text.setTabStop(text.indexOf(target)));
+box.addEventListener(
+  "focusin",
+  ({ target }) => text.indexOf(target) !== undefined && text.setTabStop(text.indexOf(target)),
+);
 document.addEventListener("selectionchange", () => (caret = text.selected() ?? caret));
 
 box.addEventListener("click", ({ target }) => {

@@ -1,4 +1,4 @@
-// From files that are chosen or dropped, and the folders among them, to what each recording starts with.
+// From the files and folders that are chosen or dropped to what each recording starts with.
 
 import { $, stem } from "./dom.js";
 import { server } from "./server.js";
@@ -13,10 +13,16 @@ export function takeFiles(onFiles, onProblem) {
     else onProblem(new Error("there is no audio or video in that folder"));
   }
 
-  for (const [button, input] of [[$("choose"), $("files")], [$("choose-folder"), $("folder")]]) {
+  for (const [button, input] of [
+    [$("choose"), $("files")],
+    [$("choose-folder"), $("folder")],
+  ]) {
     button.onclick = () => input.click();
     input.onchange = () => {
-      const found = Array.from(input.files, (file) => ({ file, path: file.webkitRelativePath || file.name }));
+      const found = Array.from(input.files, (file) => ({
+        file,
+        path: file.webkitRelativePath || file.name,
+      }));
       input.value = ""; // so that the same file can be chosen again
       take(found);
     };
@@ -38,16 +44,19 @@ export function takeFiles(onFiles, onProblem) {
       const [entry, file] = [item.webkitGetAsEntry(), item.getAsFile()];
       return entry?.isDirectory ? filesIn(entry) : { file, path: file.name };
     });
-    Promise.all(found).then((lists) => take(lists.flat())).catch(onProblem);
+    Promise.all(found)
+      .then((lists) => take(lists.flat()))
+      .catch(onProblem);
   });
 }
 
 async function filesIn(entry) {
-  const called = (object, method) => new Promise((resolve, reject) => object[method](resolve, reject));
+  const called = (object, method) =>
+    new Promise((resolve, reject) => object[method](resolve, reject));
   if (entry.isFile) return [{ file: await called(entry, "file"), path: entry.fullPath.slice(1) }];
   const [reader, entries] = [entry.createReader(), []];
   // A reader gives a hundred entries at a time.
-  for (let some; (some = await called(reader, "readEntries")).length; ) entries.push(...some);
+  for (let some; (some = await called(reader, "readEntries")).length;) entries.push(...some);
   return (await Promise.all(entries.map(filesIn))).flat();
 }
 
@@ -57,7 +66,9 @@ function isWanted({ file, path }) {
   if (!within.length) return true;
   if (within.some((name) => name.startsWith("."))) return false;
   const ending = file.name.split(".").at(-1).toLowerCase();
-  return server.endings?.includes(ending) || /^(audio|video)\/(?!.*(mpegurl|scpls))/.test(file.type);
+  return (
+    server.endings?.includes(ending) || /^(audio|video)\/(?!.*(mpegurl|scpls))/.test(file.type)
+  );
 }
 
 /** talk.json goes with talk.mp3. If there is only one of each, their names do not matter. */
@@ -67,7 +78,9 @@ function paired(found) {
   const saved = new Set(found.filter(isJson));
   const isOnePair = found.length === 2 && found.every(({ path }) => !path.includes("/"));
   const starts = sources.map(({ file, path }) => {
-    const json = [...saved].find((each) => isOnePair || [stem(path), path].includes(stem(each.path)));
+    const json = [...saved].find(
+      (each) => isOnePair || [stem(path), path].includes(stem(each.path)),
+    );
     saved.delete(json);
     return { source: file, saved: json?.file };
   });

@@ -21,12 +21,16 @@ export async function fetchMissing(recording, signal) {
     if (needsSound) recording.report({ text: "Preparing the sound" });
   }
   async function sound() {
-    if (needsSound) recording.setFile("sound", await playableSound(files.source, about.choices, { signal }));
+    if (needsSound)
+      recording.setFile("sound", await playableSound(files.source, about.choices, { signal }));
   }
-  const [{ reason: textError }, { reason: soundError }] = await Promise.allSettled([text(), sound()]);
+  const [{ reason: textError }, { reason: soundError }] = await Promise.allSettled([
+    text(),
+    sound(),
+  ]);
   if (textError) throw textError;
   if (soundError) throw new Error(`the sound cannot be played: ${soundError.message}`);
-  // The copy is far smaller, and the user still has the file. Of the microphone, this is the only one.
+  // The user still has their file, but has no other copy of what the microphone heard.
   if (!about.rate) recording.setFile("source", null);
 }
 
@@ -49,13 +53,18 @@ async function transcribeSource(recording, signal) {
     onBusy: () => recording.report({ text: "Waiting: the server is busy" }),
     onQuiet: () => recording.report({ ...recording.activity, isStalled: true }),
     onSent(share) {
-      recording.report(share < 1 ? { text: `Uploading · ${percent(share)}`, share } : { text: "Transcribing" });
+      recording.report(
+        share < 1 ? { text: `Uploading · ${percent(share)}`, share } : { text: "Transcribing" },
+      );
     },
     onEvents(events) {
       add(events.flatMap(({ segment }) => segment ?? []));
       const { done, total } = events.findLast(({ progress }) => progress)?.progress ?? {};
       if (done === undefined) return recording.report({ ...recording.activity, isStalled: false });
-      recording.report({ text: `Transcribing · ${total ? percent(done / total) : clock(done)}`, share: done / total });
+      recording.report({
+        text: `Transcribing · ${total ? percent(done / total) : clock(done)}`,
+        share: done / total,
+      });
     },
   });
   recording.finish(saved);
@@ -64,7 +73,9 @@ async function transcribeSource(recording, signal) {
 async function openSaved(recording, signal) {
   recording.report({ text: "Opening" });
   try {
-    recording.finish(JSON.parse(await (await convert(recording.files.saved, "json", { signal })).text()));
+    recording.finish(
+      JSON.parse(await (await convert(recording.files.saved, "json", { signal })).text()),
+    );
   } catch (error) {
     if (error.status !== 400 || !recording.files.source) throw error;
     error.message += `. Try again to transcribe ${recording.about.name} instead`;

@@ -20,7 +20,9 @@ export function authorization() {
 
 /** A browser cannot give a WebSocket a header, so the key goes as a subprotocol. */
 export function keyProtocols() {
-  return key ? [`bearer.${key.replace(/\W/g, (mark) => `%${mark.charCodeAt(0).toString(16)}`)}`] : [];
+  return key
+    ? [`bearer.${key.replace(/\W/g, (mark) => `%${mark.charCodeAt(0).toString(16)}`)}`]
+    : [];
 }
 
 /** Resolves when there is another authorization to try than the one that was `refused`. */

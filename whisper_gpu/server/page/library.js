@@ -28,7 +28,8 @@ export function begin(added, start = complete) {
   open(added[0]);
   cards.get(added[0]).scrollIntoView({ block: "nearest" });
   $("workspace").scrollIntoView({ block: "nearest" });
-  navigator.storage?.persist().catch(() => {}); // asks the browser not to clear it when the disk fills
+  // Ask the browser not to clear the work when the disk fills.
+  navigator.storage?.persist().catch(() => {});
 }
 
 export function open(recording) {
@@ -118,7 +119,8 @@ function showCard(recording) {
   else part("progress").removeAttribute("value");
 }
 
-server.addEventListener("change", () => recordings().forEach(showCard)); // it has the languages' names
+// The names of languages come from the server.
+server.addEventListener("change", () => recordings().forEach(showCard));
 $("retry").onclick = () => {
   retry(current);
   $("title").focus();

@@ -1,4 +1,4 @@
-// A spell at the microphone. The sound is stored as it comes, and goes on even if its captions fail.
+// Recording from the microphone. The sound is stored as it comes, even after the captions fail.
 
 import { fieldsOf } from "./choices.js";
 import { clock } from "./dom.js";
@@ -33,7 +33,8 @@ export function record(recording, microphone) {
       microphone.stop();
       await recorded;
       // Live captions have no speakers, so the whole recording is transcribed again for those.
-      if (!recording.about.choices.speakers || reason === "too_long") return recording.finish(saved);
+      if (!recording.about.choices.speakers || reason === "too_long")
+        return recording.finish(saved);
     } catch (error) {
       recording.keepPending();
       if (signal.aborted) return;

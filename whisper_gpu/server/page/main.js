@@ -1,4 +1,4 @@
-// Starts the page: brings back the stored work, and joins the ways to begin a recording to the list.
+// Starts the page: brings back the stored work, and connects the ways to begin a recording.
 
 import { currentChoices, forgetChoices, restoreChoices } from "./choices.js";
 import { $, setMessage } from "./dom.js";
@@ -17,12 +17,19 @@ const report = (error) => setMessage($("problem"), error?.message);
 const isBusy = () => storage.hasUnsaved() || library.recordings().some(({ activity }) => activity);
 
 async function restore(claimed) {
-  const [abouts, [choices], [openId]] = await Promise.all([storage.read("about"), storage.read("page", "choices"), storage.read("page", "open")]);
+  const [abouts, [choices], [openId]] = await Promise.all([
+    storage.read("about"),
+    storage.read("page", "choices"),
+    storage.read("page", "open"),
+  ]);
   restoreChoices(choices);
-  const [removed, kept] = [true, false].map((wanted) => abouts.filter(({ isRemoved = false }) => isRemoved === wanted));
+  const [removed, kept] = [true, false].map((wanted) =>
+    abouts.filter(({ isRemoved = false }) => isRemoved === wanted),
+  );
   const recordings = kept.reverse().map((about) => new Recording(about));
   library.add(recordings);
-  if (recordings.length) library.open(recordings.find(({ about }) => about.id === openId) ?? recordings[0]);
+  if (recordings.length)
+    library.open(recordings.find(({ about }) => about.id === openId) ?? recordings[0]);
 
   await claimed; // or this might be work that another tab is still doing
   for (const { id } of removed) storage.eraseAll(id);
@@ -33,7 +40,10 @@ async function restore(claimed) {
     else {
       await recording.load();
       recording.keepPending();
-      recording.update({ problem: "the page was closed before the captions were finished. The sound is kept: try again to transcribe all of it" });
+      recording.update({
+        problem:
+          "the page was closed before the captions were finished. The sound is kept: try again to transcribe all of it",
+      });
     }
   }
 }
@@ -43,7 +53,10 @@ function addFiles(starts) {
   // Ids rise with time and the list shows the newest first, so the first file is made last.
   const recordings = starts.toReversed().map((files) => {
     const choices = { ...currentChoices(), ...(files.saved && { task: "transcribe" }) };
-    const recording = Recording.create({ name: (files.source ?? files.saved).name, choices }, files);
+    const recording = Recording.create(
+      { name: (files.source ?? files.saved).name, choices },
+      files,
+    );
     if (files.saved) recording.update({ isSoundAdded: true });
     return recording;
   });
@@ -65,7 +78,11 @@ function offerMicrophone() {
       setRecordButton("Stop", microphone.stop, true);
       microphone.stopped.then(offerMicrophone);
       const now = new Date().toLocaleString("sv").replaceAll(":", "-"); // Swedish dates are ISO's
-      const recording = Recording.create({ name: `Microphone ${now}`, choices: currentChoices(), rate: microphone.rate });
+      const recording = Recording.create({
+        name: `Microphone ${now}`,
+        choices: currentChoices(),
+        rate: microphone.rate,
+      });
       library.begin([recording], () => record(recording, microphone));
     } catch (error) {
       report(error);
@@ -91,7 +108,9 @@ $("clear-all").onclick = () => {
   forgetChoices();
   $("clearing").close();
 };
-for (const button of document.querySelectorAll("dialog .close")) button.onclick = () => button.closest("dialog").close();
+for (const button of document.querySelectorAll("dialog .close"))
+  button.onclick = () => button.closest("dialog").close();
+addEventListener("unhandledrejection", ({ reason }) => report(reason));
 addEventListener("beforeunload", (event) => isBusy() && event.preventDefault());
 
 storage.watchProblems((problem) => setMessage($("storage-problem"), problem));
@@ -99,5 +118,8 @@ takeFiles((starts) => $("app").hidden || addFiles(starts), report);
 offerMicrophone();
 connect().catch(report);
 restore(claim(isBusy, stepBack)).catch(() => {
-  setMessage($("storage-problem"), "this browser refuses to store your work. Download it before you leave");
+  setMessage(
+    $("storage-problem"),
+    "this browser refuses to store your work. Download it before you leave",
+  );
 });

@@ -14,7 +14,8 @@ export class Microphone {
     if (!window.isSecureContext) {
       throw new Error("Browsers give the microphone only to pages on localhost or HTTPS.");
     }
-    const context = new AudioContext(); // at the device's rate: Firefox cannot resample a microphone
+    // At the device's rate: Firefox cannot resample a microphone.
+    const context = new AudioContext();
     try {
       await context.audioWorklet.addModule("page/capture.js");
       return new Microphone(context, await navigator.mediaDevices.getUserMedia({ audio: true }));

@@ -5,7 +5,7 @@
 
 import { spelling, wordsOf } from "./words.js";
 
-// In seconds. A paragraph ends at a pause, or once it is long: sooner after a sentence than inside one.
+// Seconds of pause, and of length, that end a paragraph.
 const AFTER_SENTENCE = { pause: 2, length: 30 };
 const IN_SENTENCE = { pause: 4, length: 90 };
 
@@ -34,7 +34,10 @@ class Paragraph {
   }
 
   get text() {
-    return this.lines.map(({ text }) => text).join("").slice(this.#lead);
+    return this.lines
+      .map(({ text }) => text)
+      .join("")
+      .slice(this.#lead);
   }
 
   /** The first line's leading space is not shown. */
@@ -64,7 +67,11 @@ class Paragraph {
 
   equals(other) {
     const isSame = (line, n) => line === other.lines[n];
-    return this.speaker === other?.speaker && this.lines.length === other.lines.length && this.lines.every(isSame);
+    return (
+      this.speaker === other?.speaker &&
+      this.lines.length === other.lines.length &&
+      this.lines.every(isSame)
+    );
   }
 
   /** The splice for `changes`, each {from, to, text}, which are in order and do not overlap. */
@@ -72,33 +79,49 @@ class Paragraph {
     const spans = this.#spans;
     for (const { from, to, text } of changes.toReversed()) {
       let first = spans.findIndex((span) => span.to >= Math.min(from + 1, to));
-      const last = Math.max(first, spans.findIndex((span) => span.to >= to));
+      const last = Math.max(
+        first,
+        spans.findIndex((span) => span.to >= to),
+      );
       const [head, tail] = [spans[first], spans[last]];
-      let typed = head.line.text.slice(0, from - head.from) + text + tail.line.text.slice(to - tail.from);
+      let typed =
+        head.line.text.slice(0, from - head.from) + text + tail.line.text.slice(to - tail.from);
       // A line that has lost its leading space, or all its text, runs on from the one before.
       const runsOn = !typed || (/^\s/.test(head.line.text) && !/^\s/.test(typed));
       if (first && runsOn) typed = spans[--first].line.text + typed;
-      const line = merged(spans.slice(first, last + 1).map((span) => span.line), typed);
+      const line = merged(
+        spans.slice(first, last + 1).map((span) => span.line),
+        typed,
+      );
       // Changes are made from the end, so the offsets that are still needed hold.
       spans.splice(first, last + 1 - first, { line, from: spans[first].from, to: tail.to });
     }
     const lines = spans.map(({ line }) => line);
     const head = lines.findIndex((line, n) => line !== this.lines[n]);
     const nTail = lines.toReversed().findIndex((line, n) => line !== this.lines.at(-1 - n));
-    return [this.first + head, this.lines.length - nTail - head, lines.slice(head, lines.length - nTail)];
+    return [
+      this.first + head,
+      this.lines.length - nTail - head,
+      lines.slice(head, lines.length - nTail),
+    ];
   }
 
   /** The words that a selection touches or, for a caret, those of its line. */
   wordsIn(from, to) {
     const line = this.wordAt(from)?.line;
-    return this.words.filter((word) => (from === to ? word.line === line : word.to > from && word.from < to));
+    return this.words.filter((word) =>
+      from === to ? word.line === line : word.to > from && word.from < to,
+    );
   }
 
   /** The splice that gives a run of `words` to another speaker, and cuts lines where it must. */
   moved(words, speaker) {
     const lines = this.lines.flatMap((line) => {
       const own = this.words.filter((word) => word.line === line);
-      const [first, last] = [own.findIndex((word) => words.includes(word)), own.findLastIndex((word) => words.includes(word))];
+      const [first, last] = [
+        own.findIndex((word) => words.includes(word)),
+        own.findLastIndex((word) => words.includes(word)),
+      ];
       if (first < 0) return [line];
       const change = { speaker, isMoved: true };
       if (last - first === own.length - 1) return [{ ...line, ...change }];
@@ -111,13 +134,30 @@ class Paragraph {
 }
 
 function merged(lines, text) {
-  const [{ end, endsSentence }, isTimed] = [lines.at(-1), lines.every(({ words }) => words?.length)];
+  const [{ end, endsSentence }, isTimed] = [
+    lines.at(-1),
+    lines.every(({ words }) => words?.length),
+  ];
   const words = isTimed ? lines.flatMap((line) => line.words) : undefined;
-  return { ...lines[0], text, end, endsSentence, words, tokens: [], isMoved: lines.some((line) => line.isMoved) };
+  return {
+    ...lines[0],
+    text,
+    end,
+    endsSentence,
+    words,
+    tokens: [],
+    isMoved: lines.some((line) => line.isMoved),
+  };
 }
 
 function partOf(line, words) {
   if (!words.length) return null;
   const times = { start: words[0].start, end: words.at(-1).end };
-  return { ...line, ...times, text: spelling(words), words: line.words?.length ? words : undefined, tokens: [] };
+  return {
+    ...line,
+    ...times,
+    text: spelling(words),
+    words: line.words?.length ? words : undefined,
+    tokens: [],
+  };
 }

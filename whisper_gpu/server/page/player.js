@@ -74,6 +74,8 @@ function show() {
 }
 
 for (const name of ["play", "seeking"]) audio.addEventListener(name, follow);
-for (const name of ["play", "pause", "timeupdate", "durationchange"]) audio.addEventListener(name, show);
+for (const name of ["play", "pause", "timeupdate", "durationchange"])
+  audio.addEventListener(name, show);
 $("position").oninput = ({ target }) => seek(target.valueAsNumber);
-$("speed").onchange = ({ target }) => (audio.defaultPlaybackRate = audio.playbackRate = Number(target.value));
+$("speed").onchange = ({ target }) =>
+  (audio.defaultPlaybackRate = audio.playbackRate = Number(target.value));

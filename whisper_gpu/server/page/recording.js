@@ -1,4 +1,4 @@
-// One recording: its files, its transcript and the work on it. Every change is stored as it is made.
+// One recording: its files, its transcript and the work on it. Every change is stored at once.
 
 import { clock } from "./dom.js";
 import { wav } from "./microphone.js";
@@ -58,9 +58,12 @@ export class Recording extends EventTarget {
   async #read() {
     const { id, rate } = this.about;
     const kinds = ["lines", "edit", "file", "block"];
-    const [batches, edits, files, blocks] = await Promise.all(kinds.map((kind) => storage.read(kind, id)));
+    const [batches, edits, files, blocks] = await Promise.all(
+      kinds.map((kind) => storage.read(kind, id)),
+    );
     this.files = Object.fromEntries(files);
-    if (blocks.length) this.files.source = wav(blocks, rate); // the page was closed while it recorded
+    // The page was closed while it recorded.
+    if (blocks.length) this.files.source = wav(blocks, rate);
     this.#nBatches = batches.length;
     this.#adopt(new Transcript(batches.flat(), edits));
   }
@@ -95,17 +98,22 @@ export class Recording extends EventTarget {
   }
 
   get canRetry() {
-    return this.activity ? Boolean(this.activity.isStalled) : Boolean(this.about.problem && this.about.needsWork);
+    return this.activity
+      ? Boolean(this.activity.isStalled)
+      : Boolean(this.about.problem && this.about.needsWork);
   }
 
   get status() {
     const { header, problem, choices, isEmpty } = this.about;
-    if (this.activity) return this.activity.text + (this.activity.isStalled ? " · no news from the server" : "");
+    if (this.activity)
+      return this.activity.text + (this.activity.isStalled ? " · no news from the server" : "");
     if (problem) return "Failed";
     if (!header) return "Waiting";
     const language = server.model?.languages[header.language] ?? header.language;
     const spoken = choices.task === "translate" && language ? `${language}, in English` : language;
-    return [clock(header.duration), isEmpty ? "No speech found" : spoken].filter(Boolean).join(" · ");
+    return [clock(header.duration), isEmpty ? "No speech found" : spoken]
+      .filter(Boolean)
+      .join(" · ");
   }
 
   update(changes) {
@@ -145,7 +153,10 @@ export class Recording extends EventTarget {
   /** Captions that were cut off keep their last words, as a line. */
   keepPending() {
     const words = Object.values(this.about.pending ?? {}).flat();
-    if (words.length) this.addSegments([{ start: words[0].start, end: words.at(-1).end, text: spelling(words), words }]);
+    if (words.length)
+      this.addSegments([
+        { start: words[0].start, end: words.at(-1).end, text: spelling(words), words },
+      ]);
     this.update({ pending: null });
   }
 
@@ -160,7 +171,7 @@ export class Recording extends EventTarget {
     this.#changed();
   }
 
-  /** Run `task`, which is given a signal, in place of any work so far. Its error is kept to be shown. */
+  /** Run `task`, which is given a signal, in place of any work so far. Its error is shown. */
   async work(task) {
     this.stop();
     const { signal } = (this.#work = new AbortController());

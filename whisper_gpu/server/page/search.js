@@ -35,7 +35,10 @@ function pattern() {
   if ($("search").hidden || !sought) return null;
   const literal = sought.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&");
   const edge = `(?:(?<!${LETTER})|(?!${LETTER}))`; // anywhere but between two letters
-  return new RegExp($("whole").checked ? edge + literal + edge : literal, $("case").checked ? "gu" : "giu");
+  return new RegExp(
+    $("whole").checked ? edge + literal + edge : literal,
+    $("case").checked ? "gu" : "giu",
+  );
 }
 
 /** Search again if the text or the question has changed. */
@@ -44,19 +47,35 @@ export function refresh() {
   if (paragraphs !== searched.paragraphs || String(sought) !== String(searched.sought)) {
     const here = found[current] ?? editor.place();
     searched = { paragraphs, sought };
-    const spansIn = ({ text }) => Array.from(sought ? text.matchAll(sought) : [], (match) => ({ from: match.index, to: match.index + match[0].length }));
-    found = sought ? paragraphs.flatMap((paragraph, index) => spansIn(paragraph).map((span) => ({ ...span, index }))) : [];
+    const spansIn = ({ text }) =>
+      Array.from(sought ? text.matchAll(sought) : [], (match) => ({
+        from: match.index,
+        to: match.index + match[0].length,
+      }));
+    found = sought
+      ? paragraphs.flatMap((paragraph, index) =>
+          spansIn(paragraph).map((span) => ({ ...span, index })),
+        )
+      : [];
     current = firstFrom(here);
     text.mark("found", spansIn);
   }
   text.mark("chosen", (_, index) => (index === found[current]?.index ? [found[current]] : []));
-  setText($("count"), found.length ? `${current + 1} of ${found.length}` : sought ? "Not found" : "");
+  setText(
+    $("count"),
+    found.length ? `${current + 1} of ${found.length}` : sought ? "Not found" : "",
+  );
   $("replace").ariaDisabled = $("replace-all").ariaDisabled = !found.length || !editor.editable();
 }
 
 /** The number of the first match at or after a place, going round at the end. */
 function firstFrom({ index, from }) {
-  return Math.max(0, found.findIndex((match) => match.index > index || (match.index === index && match.from >= from)));
+  return Math.max(
+    0,
+    found.findIndex(
+      (match) => match.index > index || (match.index === index && match.from >= from),
+    ),
+  );
 }
 
 function choose(number) {
@@ -71,9 +90,16 @@ function replace(matches) {
   const transcript = editor.editable();
   if (!transcript || !matches.length) return;
   const replacement = $("replacement").value;
-  const byParagraph = Map.groupBy(matches.map((match) => ({ ...match, text: replacement })), ({ index }) => index);
+  const byParagraph = Map.groupBy(
+    matches.map((match) => ({ ...match, text: replacement })),
+    ({ index }) => index,
+  );
   // From the end, so that lines which are joined do not move those still to be changed.
-  transcript.change(Array.from(byParagraph, ([index, changes]) => transcript.paragraphs[index].retyped(changes)).reverse());
+  transcript.change(
+    Array.from(byParagraph, ([index, changes]) =>
+      transcript.paragraphs[index].retyped(changes),
+    ).reverse(),
+  );
   text.render(transcript, true);
   refresh();
   choose(firstFrom({ index: matches[0].index, from: matches[0].from + replacement.length }));
@@ -94,7 +120,8 @@ $("close-search").onclick = close;
 $("search").onkeydown = (event) => {
   if (event.isComposing) return;
   if (event.key === "Escape") close();
-  else if (event.key === "Enter" && event.target === $("sought")) choose(current + (event.shiftKey ? -1 : 1));
+  else if (event.key === "Enter" && event.target === $("sought"))
+    choose(current + (event.shiftKey ? -1 : 1));
   else if (event.key === "Enter" && event.target === $("replacement")) $("replace").click();
   else return;
   event.preventDefault();

@@ -36,7 +36,9 @@ export async function transcribe(file, { task, ...choices }, { onEvents, ...hand
   function onText(text) {
     const stop = text.lastIndexOf("\n\n");
     if (stop < read) return;
-    const events = Array.from(text.slice(read, stop).matchAll(/^data: (\{.*)/gm), ([, data]) => JSON.parse(data));
+    const events = Array.from(text.slice(read, stop).matchAll(/^data: (\{.*)/gm), ([, data]) =>
+      JSON.parse(data),
+    );
     read = stop + 2;
     last = events.at(-1) ?? last;
     onEvents(events);
@@ -71,16 +73,20 @@ export function openCaptions(parameters, { signal, onUpdate, onQuiet }) {
       send = (data) => socket.send(data);
       waiting.splice(0).forEach(send);
     };
-    return watched({ signal, onQuiet }, () => socket.close(), (resolve, reject, heard) => {
-      socket.onclose = () => reject(new Error(LOST));
-      socket.onmessage = ({ data }) => {
-        heard();
-        const message = JSON.parse(data);
-        if (message.type === "update") onUpdate(message);
-        else if (message.type === "done") resolve(message);
-        else if (message.type === "error") reject(new Error(message.error.message));
-      };
-    });
+    return watched(
+      { signal, onQuiet },
+      () => socket.close(),
+      (resolve, reject, heard) => {
+        socket.onclose = () => reject(new Error(LOST));
+        socket.onmessage = ({ data }) => {
+          heard();
+          const message = JSON.parse(data);
+          if (message.type === "update") onUpdate(message);
+          else if (message.type === "done") resolve(message);
+          else if (message.type === "error") reject(new Error(message.error.message));
+        };
+      },
+    );
   }
 
   const done = run().finally(() => (send = () => {}));
@@ -89,7 +95,9 @@ export function openCaptions(parameters, { signal, onUpdate, onQuiet }) {
 
 /** Fields as names and values, with a pair for each item of a list. */
 function pairs(fields) {
-  return Object.entries(fields).flatMap(([name, values]) => [values].flat().map((value) => [name, value]));
+  return Object.entries(fields).flatMap(([name, values]) =>
+    [values].flat().map((value) => [name, value]),
+  );
 }
 
 const inLine = [];
@@ -109,18 +117,22 @@ async function inTurn(work) {
 async function upload(path, file, fields, handlers) {
   await connect(handlers.signal);
   const limit = server.model.max_upload_mb;
-  if (file.size > limit * 1e6) throw new Error(`the file is over the server's limit of ${limit} MB`);
+  if (file.size > limit * 1e6)
+    throw new Error(`the file is over the server's limit of ${limit} MB`);
   // Sending a file that is gone would look like a lost connection.
-  await file.slice(0, 1).arrayBuffer().catch(() => {
-    throw new Error("the file has been moved or changed: choose it again");
-  });
+  await file
+    .slice(0, 1)
+    .arrayBuffer()
+    .catch(() => {
+      throw new Error("the file has been moved or changed: choose it again");
+    });
   const body = new FormData();
   for (const [name, value] of pairs(fields)) body.append(name, value);
   body.append("file", file);
   return request(path, { ...handlers, body });
 }
 
-/** Resolves with the answer's body. It waits for a new key, or for a busy server, and tries again. */
+/** Resolves with the answer's body, after waiting for a new key or a busy server if it must. */
 async function request(path, options) {
   for (;;) {
     options.signal?.throwIfAborted();
@@ -132,8 +144,12 @@ async function request(path, options) {
       options.onBusy?.();
       await new Promise((resolve) => setTimeout(resolve, BUSY_PAUSE));
     } else {
-      const message = await new Response(response).json().then((body) => body.error?.message, () => null);
-      const error = new Error(message ?? `the server answered ${status} ${statusText}`); // a proxy's page
+      const message = await new Response(response).json().then(
+        (body) => body.error?.message,
+        () => null,
+      );
+      // A proxy's own page of error has no message.
+      const error = new Error(message ?? `the server answered ${status} ${statusText}`);
       throw Object.assign(error, { status });
     }
   }
@@ -142,25 +158,29 @@ async function request(path, options) {
 /** Unlike fetch, XMLHttpRequest tells how much it has sent. */
 function exchange(path, key, { body, type = "text", onSent, onText, ...handlers }) {
   const request = new XMLHttpRequest();
-  return watched(handlers, () => request.abort(), (resolve, reject, heard) => {
-    request.open(body ? "POST" : "GET", path);
-    request.responseType = type;
-    if (key) request.setRequestHeader("Authorization", key);
-    request.upload.onprogress = ({ loaded, total }) => {
-      heard();
-      onSent?.(loaded / total);
-    };
-    request.onprogress = () => {
-      heard();
-      if (request.status === 200) onText?.(request.responseText);
-    };
-    request.onload = () => {
-      request.onprogress();
-      resolve(request);
-    };
-    request.onerror = () => reject(new Error(LOST));
-    request.send(body);
-  });
+  return watched(
+    handlers,
+    () => request.abort(),
+    (resolve, reject, heard) => {
+      request.open(body ? "POST" : "GET", path);
+      request.responseType = type;
+      if (key) request.setRequestHeader("Authorization", key);
+      request.upload.onprogress = ({ loaded, total }) => {
+        heard();
+        onSent?.(loaded / total);
+      };
+      request.onprogress = () => {
+        heard();
+        if (request.status === 200) onText?.(request.responseText);
+      };
+      request.onload = () => {
+        request.onprogress();
+        resolve(request);
+      };
+      request.onerror = () => reject(new Error(LOST));
+      request.send(body);
+    },
+  );
 }
 
 /**
@@ -196,5 +216,8 @@ function watched({ signal, onQuiet }, stop, start) {
 function answersForHealth() {
   const late = new AbortController();
   setTimeout(() => late.abort(), HEALTH_TIME);
-  return fetch("health", { signal: late.signal, cache: "no-store" }).then(({ ok }) => ok, () => false);
+  return fetch("health", { signal: late.signal, cache: "no-store" }).then(
+    ({ ok }) => ok,
+    () => false,
+  );
 }

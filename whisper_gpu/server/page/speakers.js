@@ -17,13 +17,20 @@ export function askWhoSpeaks() {
     if (name === paragraph.speaker) return editor.goTo(place);
     transcript.move(paragraph, words, name);
     // The caret goes to the words, wherever the paragraphs now part.
-    const index = Math.max(0, transcript.paragraphs.findLastIndex(({ start }) => start <= words[0].start));
-    const from = transcript.paragraphs[index].words.find(({ start }) => start >= words[0].start)?.from ?? 0;
+    const index = Math.max(
+      0,
+      transcript.paragraphs.findLastIndex(({ start }) => start <= words[0].start),
+    );
+    const from =
+      transcript.paragraphs[index].words.find(({ start }) => start >= words[0].start)?.from ?? 0;
     editor.goTo({ index, from, to: from });
   }
-  const choice = (name) => element("button", { type: "button", dir: "auto", onclick: () => move(name) }, name);
+  const choice = (name) =>
+    element("button", { type: "button", dir: "auto", onclick: () => move(name) }, name);
   $("quote").textContent = spelling(words).trim();
-  $("cast").replaceChildren(...transcript.speakers.filter((name) => name !== paragraph.speaker).map(choice));
+  $("cast").replaceChildren(
+    ...transcript.speakers.filter((name) => name !== paragraph.speaker).map(choice),
+  );
   ask($("moving"), "", move);
 }
 
@@ -33,7 +40,8 @@ function askForName(index) {
   ask($("renaming"), speaker, (name) => {
     $("renaming").close();
     if (name !== speaker) transcript.rename(speaker, name);
-    const last = Math.min(index, transcript.paragraphs.length - 1); // two speakers may have become one
+    // Two speakers may have become one.
+    const last = Math.min(index, transcript.paragraphs.length - 1);
     editor.goTo({ index: last, from: 0, to: 0 });
   });
 }
@@ -48,4 +56,7 @@ function ask(dialog, name, onName) {
   if (name) input.select();
 }
 
-$("text").addEventListener("click", ({ target }) => target.matches(".speaker") && askForName(text.indexOf(target)));
+$("text").addEventListener(
+  "click",
+  ({ target }) => target.matches(".speaker") && askForName(text.indexOf(target)),
+);

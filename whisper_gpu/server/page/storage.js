@@ -1,15 +1,23 @@
 // The browser's own database, which holds all the work. A key is [kind, recording's id, number].
 //
 // Changes to one recording are written in order, each batch whole or not at all. What is refused
-// waits in memory and is tried again with what follows, so the stored state never has a gap. Sound has a
-// store of its own: a file that is too large must not keep the text from being saved.
+// waits in memory and is tried again with what follows, so the stored state never has a gap. Sound
+// has a store of its own: a file that is too large must not keep the text from being saved.
 
-const STORES = { about: "text", lines: "text", edit: "text", page: "text", file: "sound", block: "sound" };
+const STORES = {
+  about: "text",
+  lines: "text",
+  edit: "text",
+  page: "text",
+  file: "sound",
+  block: "sound",
+};
 const [FIRST_PAUSE, LONGEST_PAUSE] = [500, 60_000]; // ms before a refused batch is tried again
 
 const database = new Promise((resolve, reject) => {
   const request = indexedDB.open("whisper-gpu", 1);
-  request.onupgradeneeded = () => ["text", "sound"].map((name) => request.result.createObjectStore(name));
+  request.onupgradeneeded = () =>
+    ["text", "sound"].map((name) => request.result.createObjectStore(name));
   request.onsuccess = () => resolve(request.result);
   request.onerror = () => reject(request.error);
 });
@@ -68,7 +76,8 @@ function enqueue(kind, id, change) {
   const name = `${STORES[kind]} ${id}`;
   if (!queues.has(name)) queues.set(name, { name, store: STORES[kind], changes: [] });
   const queue = queues.get(name);
-  const isOutdated = (old) => old.kind === kind && old.first >= change.first && old.last <= change.last;
+  const isOutdated = (old) =>
+    old.kind === kind && old.first >= change.first && old.last <= change.last;
   queue.changes = [...queue.changes.filter((old) => !isOutdated(old)), change];
   flush(queue);
 }
@@ -89,7 +98,12 @@ async function flush(queue) {
     queues.delete(queue.name);
   } catch (error) {
     const pause = Math.min(2 * (queue.pause ?? FIRST_PAUSE), LONGEST_PAUSE);
-    Object.assign(queue, { error, pause, isWriting: false, timer: setTimeout(flush, pause, queue) });
+    Object.assign(queue, {
+      error,
+      pause,
+      isWriting: false,
+      timer: setTimeout(flush, pause, queue),
+    });
   }
   const refused = [...queues.values()].filter(({ error }) => error);
   onProblem(refused.length ? reason(refused) : null);
@@ -106,7 +120,9 @@ function commit(opened, store, changes) {
 }
 
 function reason(refused) {
-  const what = refused.some(({ store }) => store === "text") ? "your latest work" : "a recording's sound";
+  const what = refused.some(({ store }) => store === "text")
+    ? "your latest work"
+    : "a recording's sound";
   return refused.some(({ error }) => error.name === "QuotaExceededError")
     ? `this browser's storage is full, so ${what} is not saved. Delete old transcripts, or download it before you leave`
     : `this browser refuses to store ${what}. Download it before you leave`;

@@ -1,7 +1,7 @@
 // The paragraphs on the screen, and the marks on their words.
 //
 // A paragraph is a single text node, and marks are painted over it as highlights. Typing therefore
-// never rebuilds an element under the caret. Paragraphs stand in groups, and only the groups in view
+// never rebuilds an element under the caret. Paragraphs stand in groups, and only those in view
 // are laid out and marked. A place is {index, from, to}: a paragraph's number, and offsets in it.
 
 import { $, clock, element, fromTemplate, setText } from "./dom.js";
@@ -18,10 +18,14 @@ let shown = [];
 let shownWith = ""; // what else the rows depend on
 let tabStop = null;
 
-const observer = new IntersectionObserver((entries) => {
-  for (const { target, isIntersecting } of entries) inView[isIntersecting && target.isConnected ? "add" : "delete"](target);
-  paint();
-}, { root: box, rootMargin: "300px" });
+const observer = new IntersectionObserver(
+  (entries) => {
+    for (const { target, isIntersecting } of entries)
+      inView[isIntersecting && target.isConnected ? "add" : "delete"](target);
+    paint();
+  },
+  { root: box, rootMargin: "300px" },
+);
 
 export function render(transcript, isEditable) {
   const [before, speakers] = [shown, transcript?.speakers];
@@ -29,7 +33,10 @@ export function render(transcript, isEditable) {
   while (rows.length > shown.length) removeRow();
   const isAllNew = shownWith !== JSON.stringify([isEditable, speakers]);
   shownWith = JSON.stringify([isEditable, speakers]);
-  box.classList.toggle("with-speakers", shown.some(({ speaker, lines }) => speaker || lines[0].channel !== undefined));
+  box.classList.toggle(
+    "with-speakers",
+    shown.some(({ speaker, lines }) => speaker || lines[0].channel !== undefined),
+  );
   shown.forEach((paragraph, index) => {
     if (!isAllNew && paragraph.equals(before[index])) return;
     fill(rows[index] ?? newRow(index), paragraph, speakers.indexOf(paragraph.speaker), isEditable);
@@ -61,10 +68,17 @@ function fill(row, { text, start, speaker, lines: [{ channel }] }, speakerNumber
   setText(field, text);
   setText(time, clock(start));
   setText(name, label);
-  Object.assign(name, { hidden: !label, disabled: !speaker || !isEditable, ariaLabel: `Rename ${label}` });
+  Object.assign(name, {
+    hidden: !label,
+    disabled: !speaker || !isEditable,
+    ariaLabel: `Rename ${label}`,
+  });
   name.dataset.colour = speakerNumber % N_COLOURS;
   field.contentEditable = isEditable && "plaintext-only";
-  Object.assign(field, { ariaLabel: `${label || "Text"} at ${clock(start)}`, ariaReadOnly: !isEditable });
+  Object.assign(field, {
+    ariaLabel: `${label || "Text"} at ${clock(start)}`,
+    ariaReadOnly: !isEditable,
+  });
 }
 
 /** Tab stops at one paragraph, and not at each of thousands. */
@@ -108,7 +122,10 @@ export function select(place) {
 
 /** Where a place is on the screen. */
 export function rectangleOf(place) {
-  const [range, { startContainer, startOffset, endContainer, endOffset }] = [new Range(), bounds(place)];
+  const [range, { startContainer, startOffset, endContainer, endOffset }] = [
+    new Range(),
+    bounds(place),
+  ];
   range.setStart(startContainer, startOffset);
   range.setEnd(endContainer, endOffset);
   return range.getClientRects()[0] ?? fieldOf(place.index).getBoundingClientRect();
@@ -117,7 +134,8 @@ export function rectangleOf(place) {
 /** Scroll the text, and not the page, so that a place is in view. */
 export function reveal(place) {
   const [{ top, bottom }, frame] = [rectangleOf(place), box.getBoundingClientRect()];
-  if (top < frame.top || bottom > frame.bottom - (bottom - top)) box.scrollTop += top - frame.top - frame.height / 3;
+  if (top < frame.top || bottom > frame.bottom - (bottom - top))
+    box.scrollTop += top - frame.top - frame.height / 3;
 }
 
 function bounds({ index, from, to }) {
@@ -127,16 +145,21 @@ function bounds({ index, from, to }) {
   return { startContainer: node, startOffset, endContainer: node, endOffset };
 }
 
-/** Keep the highlight `name` on the spans, each {from, to}, that `spansOf(paragraph, index)` gives. */
+/** Keep the highlight `name` on each {from, to} that `spansOf(paragraph, index)` gives. */
 export function mark(name, spansOf) {
   markers.set(name, spansOf);
   paint([name]);
 }
 
 function paint(names = markers.keys()) {
-  const visible = [...inView].flatMap((group) => Array.from(group.children, (row) => indices.get(row)));
+  const visible = [...inView].flatMap((group) =>
+    Array.from(group.children, (row) => indices.get(row)),
+  );
   for (const name of names) {
-    const rangesOf = (index) => markers.get(name)(shown[index], index).map((span) => new StaticRange(bounds({ ...span, index })));
+    const rangesOf = (index) =>
+      markers
+        .get(name)(shown[index], index)
+        .map((span) => new StaticRange(bounds({ ...span, index })));
     CSS.highlights.set(name, new Highlight(...visible.flatMap(rangesOf)));
   }
 }

@@ -83,7 +83,9 @@ export class Transcript {
 
   /** Speakers who get the same name become one. */
   rename(old, name) {
-    const labels = new Set(this.lines.filter((line) => this.#nameOf(line) === old).map((line) => line.speaker));
+    const labels = new Set(
+      this.lines.filter((line) => this.#nameOf(line) === old).map((line) => line.speaker),
+    );
     this.change([], new Map([...this.#names, ...Array.from(labels, (label) => [label, name])]));
   }
 
@@ -102,7 +104,13 @@ export class Transcript {
       if (turns && line.isMoved) turns = withTurn(turns, segments[n]);
     }
     turns?.sort((one, other) => one.start - other.start);
-    return { schema_version: 1, ...header, text: segments.map(({ text }) => text).join(""), segments, turns };
+    return {
+      schema_version: 1,
+      ...header,
+      text: segments.map(({ text }) => text).join(""),
+      segments,
+      turns,
+    };
   }
 
   #segment(line, id) {
@@ -110,7 +118,11 @@ export class Transcript {
     const speaker = this.#nameOf(line) || undefined;
     Object.assign(segment, { id, speaker, text: line.text.replace(/ +/g, " ").trimEnd() });
     if (!line.words?.length) return segment;
-    const words = wordsOf(line).map((word) => ({ ...word, word: word.word.replace(/ +/g, " "), speaker }));
+    const words = wordsOf(line).map((word) => ({
+      ...word,
+      word: word.word.replace(/ +/g, " "),
+      speaker,
+    }));
     const isEdited = wordsOf(line) !== line.words;
     return { ...segment, words, ...(isEdited && { start: words[0].start, end: words.at(-1).end }) };
   }
@@ -126,7 +138,11 @@ export class Transcript {
 
   /** Returns the edit that takes it back. */
   #apply({ splices, names = this.#names }) {
-    const back = splices.map(([at, count, lines]) => [at, lines.length, this.lines.splice(at, count, ...lines)]);
+    const back = splices.map(([at, count, lines]) => [
+      at,
+      lines.length,
+      this.lines.splice(at, count, ...lines),
+    ]);
     const inverse = { splices: back.reverse(), names: this.#names };
     [this.#names, this.#paragraphs, this.#typedAt] = [names, null, -Infinity];
     return inverse;
@@ -137,7 +153,10 @@ export class Transcript {
 function withTurn(turns, { start, end, speaker, channel }) {
   const rest = turns.flatMap((turn) => {
     if (turn.channel !== channel || turn.end <= start || turn.start >= end) return [turn];
-    return [{ ...turn, end: start }, { ...turn, start: end }].filter((part) => part.end > part.start);
+    return [
+      { ...turn, end: start },
+      { ...turn, start: end },
+    ].filter((part) => part.end > part.start);
   });
   return [...rest, { start, end, speaker, channel }];
 }

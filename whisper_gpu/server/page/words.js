@@ -10,7 +10,10 @@ export const UNSPACED = new RegExp(UNSPACED_LETTER, "u");
 export const LETTER = `(?:(?!${UNSPACED_LETTER})[\\p{L}\\p{N}\\p{M}])`;
 const MARK = "[^\\s\\p{L}\\p{N}]";
 // A term is a run of letters, or a single one in a script without spaces, with the marks around it.
-const TERM = new RegExp(`\\s*(?=\\S)${MARK}*(?:${LETTER}+|[\\p{L}\\p{N}]\\p{M}*)?(?:${MARK}+(?!${LETTER}))?`, "gu");
+const TERM = new RegExp(
+  `\\s*(?=\\S)${MARK}*(?:${LETTER}+|[\\p{L}\\p{N}]\\p{M}*)?(?:${MARK}+(?!${LETTER}))?`,
+  "gu",
+);
 
 const ADDED_TERM = 0.3; // seconds of a pause that a term may take when it replaces nothing
 const MOST_COMPARED = 4e6; // pairs of terms; beyond this the text counts as rewritten
@@ -34,7 +37,11 @@ export function spelling(words) {
 
 function fit(heard, text) {
   const old = heard.flatMap((origin) => {
-    const parts = terms(origin.word).map((term) => ({ ...term, origin, probability: origin.probability }));
+    const parts = terms(origin.word).map((term) => ({
+      ...term,
+      origin,
+      probability: origin.probability,
+    }));
     return shareOut(parts, origin.start, origin.end);
   });
   const now = terms(text);
@@ -84,7 +91,8 @@ function squeezeIn(put, before, after) {
 function commonTerms(old, now) {
   let [head, oldStop, stop] = [0, old.length, now.length];
   while (head < Math.min(oldStop, stop) && old[head] === now[head]) head++;
-  while (head < Math.min(oldStop, stop) && old[oldStop - 1] === now[stop - 1]) [oldStop, stop] = [oldStop - 1, stop - 1];
+  while (head < Math.min(oldStop, stop) && old[oldStop - 1] === now[stop - 1])
+    [oldStop, stop] = [oldStop - 1, stop - 1];
   const run = (i, j, length) => Array.from({ length }, (_, n) => [i + n, j + n]);
 
   const [middle, height, width] = [[], oldStop - head, stop - head];
@@ -94,10 +102,12 @@ function commonTerms(old, now) {
     const isSame = (i, j) => old[head + i] === now[head + j];
     for (let i = height - 1; i >= 0; i--) {
       for (let j = width - 1; j >= 0; j--) {
-        lengths[i][j] = isSame(i, j) ? lengths[i + 1][j + 1] + 1 : Math.max(lengths[i + 1][j], lengths[i][j + 1]);
+        lengths[i][j] = isSame(i, j)
+          ? lengths[i + 1][j + 1] + 1
+          : Math.max(lengths[i + 1][j], lengths[i][j + 1]);
       }
     }
-    for (let i = 0, j = 0; i < height && j < width; ) {
+    for (let i = 0, j = 0; i < height && j < width;) {
       if (isSame(i, j)) middle.push([head + i++, head + j++]);
       else if (lengths[i + 1][j] >= lengths[i][j + 1]) i++;
       else j++;
@@ -113,8 +123,15 @@ function joined(parts) {
     const [before, last] = [parts[n - 1], words.at(-1)];
     [start, end] = [start, end].map((time) => Math.round(time * 1000) / 1000);
     const isAttached = before && !/^\s/.test(word);
-    if (isAttached && (origin && before.origin ? origin === before.origin : !UNSPACED.test(before.word + word))) {
-      Object.assign(last, { word: last.word + word, end, probability: Math.min(last.probability, probability) });
+    if (
+      isAttached &&
+      (origin && before.origin ? origin === before.origin : !UNSPACED.test(before.word + word))
+    ) {
+      Object.assign(last, {
+        word: last.word + word,
+        end,
+        probability: Math.min(last.probability, probability),
+      });
     } else words.push({ word, start, end, probability });
   });
   return words;

@@ -42,7 +42,8 @@ function refresh() {
   const hasText = transcript.lines.length > 0;
   $("retry").hidden = !recording.canRetry;
   $("stop").hidden = activity?.level === undefined;
-  $("add-audio").hidden = Boolean(!about.header || about.rate || activity || recording.files.source) || (recording.sound && !lengthRemark());
+  const lacksSound = !recording.sound || lengthRemark();
+  $("add-audio").hidden = !(lacksSound && about.header && !about.rate && !activity);
   $("download").disabled = !hasText && !about.header && !(about.rate && recording.sound);
   $("tools").hidden = !hasText;
   $("undo").ariaDisabled = !isEditable || !transcript.canUndo;
@@ -59,7 +60,9 @@ function lengthRemark() {
 
 function showRemarks() {
   const { warnings = [], notes = [] } = recording.about.header ?? {};
-  const remarks = [player.problem(), lengthRemark(), ...warnings, ...notes].filter(Boolean).map(sentence);
+  const remarks = [player.problem(), lengthRemark(), ...warnings, ...notes]
+    .filter(Boolean)
+    .map(sentence);
   $("remarks").hidden = !remarks.length;
   if ($("remarks").textContent === remarks.join("")) return;
   $("remarks").replaceChildren(...remarks.map((remark) => element("li", {}, remark)));
@@ -83,19 +86,31 @@ const ACTIONS = {
 };
 // None of these types a character, so all of them work in the middle of a correction.
 const KEYS = {
-  escape: "play", f2: "back", f4: "who", f8: "doubt", "shift+f8": "doubtBefore",
-  "ctrl+f": "find", "ctrl+z": "undo", "ctrl+shift+z": "redo", "ctrl+y": "redo", "ctrl+s": "download",
+  escape: "play",
+  f2: "back",
+  f4: "who",
+  f8: "doubt",
+  "shift+f8": "doubtBefore",
+  "ctrl+f": "find",
+  "ctrl+z": "undo",
+  "ctrl+shift+z": "redo",
+  "ctrl+y": "redo",
+  "ctrl+s": "download",
 };
 
-for (const [name, action] of Object.entries(ACTIONS)) $(name)?.addEventListener("click", () => action());
+for (const [name, action] of Object.entries(ACTIONS))
+  $(name)?.addEventListener("click", () => action());
 
 addEventListener("keydown", (event) => {
   if (!recording || event.defaultPrevented || event.isComposing || event.altKey) return;
   // With a keyboard of another script, Ctrl goes by the key's place.
   const key = /^[ -~]+$/.test(event.key) ? event.key : event.code?.replace("Key", "");
-  const name = KEYS[`${event.ctrlKey || event.metaKey ? "ctrl+" : ""}${event.shiftKey ? "shift+" : ""}${key?.toLowerCase()}`];
-  const hasOwnUndo = ["undo", "redo"].includes(name) && event.target.matches("input:not([type=range]), textarea");
-  if (!name || hasOwnUndo || document.querySelector("dialog[open], #elsewhere:not([hidden])")) return;
+  const held = (event.ctrlKey || event.metaKey ? "ctrl+" : "") + (event.shiftKey ? "shift+" : "");
+  const name = KEYS[held + key?.toLowerCase()];
+  const hasOwnUndo =
+    ["undo", "redo"].includes(name) && event.target.matches("input:not([type=range]), textarea");
+  if (!name || hasOwnUndo || document.querySelector("dialog[open], #elsewhere:not([hidden])"))
+    return;
   event.preventDefault();
   ACTIONS[name]();
 });
