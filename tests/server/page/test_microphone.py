@@ -79,7 +79,7 @@ def test_speech_is_captioned_behind_a_key_and_kept(chromium_only, visit, serve, 
     tab.button("Stop recording").press("Enter")
     expect(tab.status).to_contain_text("English")
     tab.reload()
-    expect(tab.paragraphs.first).to_contain_text("was not")
+    expect(tab.page.locator("#text")).to_contain_text("was not")
     expect(tab.button("Play")).to_be_visible()
     assert seconds_of(tab.download("WAV")[1]) == pytest.approx(tab.saved()["duration"], abs=0.01)
 
