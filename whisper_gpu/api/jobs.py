@@ -31,8 +31,6 @@ class PreparedInput(NamedTuple):
     options: Options
     sample_rate: int | None
     speaker_weights: "Weights | None" = None
-    # What is done with them, which takes the arguments of `transcribe_recording`.
-    procedure: Callable[..., Coroutine[Any, Any, Transcript]] = transcribe_recording
 
 
 class Progress(NamedTuple):
@@ -49,6 +47,7 @@ class InputJob:
 
 
 Event = Segment | Progress | Future[Transcript]  # a finished future is a job's last event
+Procedure = Callable[..., Coroutine[Any, Any, Transcript]]
 
 
 class Run:
@@ -61,15 +60,18 @@ class Run:
         sources: Iterable[Any],
         prepare: Callable[[Any], PreparedInput],
         *,
+        procedure: Procedure | None = None,
         ordered: bool = True,
         segments: bool = False,
         progress: bool = False,
     ) -> None:
         """`capacity` is the number of windows that the engine holds.
 
+        `procedure` takes the place of `transcribe_recording`, and has its arguments.
         `segments` and `progress` say which events are wanted, since each costs a thread switch.
         """
         self._submit_work, self._prepare = submit, prepare
+        self._procedure = procedure or transcribe_recording
         self._sources: Iterator[Any] | None = iter(sources)  # None once it has ended
         self._sources_error: Exception | None = None
         self._ordered, self._wants_segments, self._wants_progress = ordered, segments, progress
@@ -143,7 +145,7 @@ class Run:
         self._load += job.weight
         return self._submit_work(
             request.options,
-            lambda engine: request.procedure(
+            lambda engine: self._procedure(
                 engine,
                 request.audio,
                 request.options,

@@ -246,8 +246,8 @@ class Model:
 
         script = open_script(text)
         request = self._request(audio, alignment_options(script, **options), sample_rate)
-        request = request._replace(procedure=partial(align_recording, script=script))
-        run = self._run_one(request, fp16, progress=on_progress is not None)
+        align = partial(align_recording, script=script)
+        run = self._run_one(request, fp16, procedure=align, progress=on_progress is not None)
         return SegmentStream(run, on_progress).result()
 
     def live(
@@ -358,8 +358,8 @@ class Model:
             self._speaker_weights = self._speaker_weights or load_weights(*self._speaker_places)
             return self._speaker_weights
 
-    def _run_one(self, request: PreparedInput, fp16: bool | None, **wanted: bool) -> Run:
-        return self._run([request], lambda _: request, request.options.task, fp16, **wanted)
+    def _run_one(self, request: PreparedInput, fp16: bool | None, **how: Any) -> Run:
+        return self._run([request], lambda _: request, request.options.task, fp16, **how)
 
     def _run(
         self,
@@ -367,12 +367,12 @@ class Model:
         prepare: Callable[[Any], PreparedInput],
         task: str,
         fp16: bool | None,
-        **wanted: bool,
+        **how: Any,
     ) -> Run:
         precision = self._precision(fp16)
         capacity = self._keeper(task).load(precision).capacity
         submit = partial(self._submit, precision)  # it holds `self`, so a temporary model lives on
-        return Run(submit, capacity, sources, prepare, **wanted)
+        return Run(submit, capacity, sources, prepare, **how)
 
     def _submit(self, precision: Precision, options: Options, work: Work[T]) -> Future[T]:
         return self._keeper(options.task).submit(precision, work)

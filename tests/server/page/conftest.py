@@ -34,13 +34,14 @@ FIREFOX_PREFERENCES = {
 }
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def downloads(tmp_path_factory):
     return tmp_path_factory.mktemp("downloads") if "firefox" in PROGRAM else None
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def browser(clip, downloads):
+    """It ends with its module, since no `asyncio.run` can start while Playwright's loop is open."""
     if not (path := shutil.which(PROGRAM)):
         pytest.skip(f"needs {PROGRAM} on PATH")
     expect.set_options(timeout=1000 * PATIENCE)
@@ -70,7 +71,7 @@ def profile(browser):
         yield context
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def shared_tab(browser, downloads):
     """Opening a tab costs more than most tests do, so those that can take turns in one."""
     with profile(browser) as context:
