@@ -35,6 +35,14 @@ def test_edited_words_keep_or_share_their_times(visit, server, tmp_path):
     assert tab.download("SRT")[1] == converted.read_bytes()
 
 
+def test_words_do_not_take_the_times_of_a_deleted_sentence_that_was_alike(visit, server):
+    tab = visit(server).open(said("So we stop.", "So we go on.", "Carry on.", "Bye"))
+    tab.retype("So we stop. ", "")
+    tab.retype(" Carry on.", "")
+    starts = [(word, start) for word, start, _ in tab.words()]
+    assert starts == [("So", 3), ("we", 4), ("go", 5), ("on.", 6), ("Bye", 9)]
+
+
 def test_any_edits_leave_a_sound_transcript_and_can_be_undone(visit, server):
     transcript = said("It's an ill-disposed man.", "Zwei 1,5 «mots» ici", "你好 世界。", "the end")
     tab, rng = visit(server).open(transcript), random.Random(0)

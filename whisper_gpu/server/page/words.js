@@ -48,6 +48,7 @@ function fit(heard, text) {
   if (!old.length) return joined(shareOut(now, heard[0].start, heard.at(-1).end));
 
   const kept = commonTerms(old.map(bare), now.map(bare));
+  closeGaps(kept, old, now);
   for (const [i, j] of kept) now[j] = { ...old[i], word: now[j].word };
   let [oldFirst, first] = [0, 0];
   for (const [oldStop, stop] of [...kept, [old.length, now.length]]) {
@@ -114,6 +115,19 @@ function commonTerms(old, now) {
     }
   }
   return [...run(0, 0, head), ...middle, ...run(oldStop, stop, old.length - oldStop)];
+}
+
+/**
+ * When "So we stop. So we go" becomes "So we go", either "So we" could be the one that is left.
+ * Terms with no mark between them are taken to have been said together.
+ */
+function closeGaps(kept, old, now) {
+  const runsOn = (n) => kept[n + 1][1] === kept[n][1] + 1 && !/\p{P}$/u.test(now[kept[n][1]].word);
+  function pair(n, i) {
+    if (bare(old[i]) === bare(old[kept[n][0]])) kept[n][0] = i;
+  }
+  for (let n = 0; n < kept.length - 1; n++) if (runsOn(n)) pair(n + 1, kept[n][0] + 1);
+  for (let n = kept.length - 2; n >= 0; n--) if (runsOn(n)) pair(n, kept[n + 1][0] - 1);
 }
 
 /** Terms back into words, which are those that the model heard where it can be told. */
