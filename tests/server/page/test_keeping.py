@@ -86,6 +86,12 @@ def test_removing_can_be_undone_and_deleting_leaves_nothing(visit, serve, held):
     expect(tab.paragraphs).to_have_text("b")
     tab.button("Undo removing a.json").click()
     expect(tab.paragraphs).to_have_text("a")
+    tab.retype("a", "A")
+    tab.button("Remove c.json").click()
+    tab.press("Control+z")  # takes back the removal, and not the correction
+    assert tab.page.locator(".removed").count() == 0
+    tab.button("a.json").click()
+    expect(tab.paragraphs).to_have_text("A")
 
     tab.give({"d.wav": silence()})
     call = held.next_call()

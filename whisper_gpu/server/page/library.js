@@ -92,6 +92,12 @@ function newCard(recording) {
   onClick(".restore", "Undo removing", restore, ".name");
   onClick(".erase", "Delete now:", erase);
   onClick(".retry", "Try again:", retry, ".name");
+  // Just after a removal, undo means the removal, and not a correction in another transcript.
+  card.querySelector(".restore").onkeydown = (event) => {
+    if (workspace.actionOf(event) !== "undo") return;
+    event.preventDefault();
+    event.target.click();
+  };
   card.querySelector(".name").onclick = async () => {
     await open(recording);
     $("workspace").scrollIntoView({ block: "nearest" });

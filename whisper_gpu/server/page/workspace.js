@@ -101,12 +101,18 @@ const KEYS = {
 for (const [name, action] of Object.entries(ACTIONS))
   $(name)?.addEventListener("click", () => action());
 
-addEventListener("keydown", (event) => {
-  if (!recording || event.defaultPrevented || event.isComposing || event.altKey) return;
+/** The name of the action that a key stands for, if any. */
+export function actionOf(event) {
+  if (event.isComposing || event.altKey) return undefined;
   // With a keyboard of another script, Ctrl goes by the key's place.
   const key = /^[ -~]+$/.test(event.key) ? event.key : event.code?.replace("Key", "");
   const held = (event.ctrlKey || event.metaKey ? "ctrl+" : "") + (event.shiftKey ? "shift+" : "");
-  const name = KEYS[held + key?.toLowerCase()];
+  return KEYS[held + key?.toLowerCase()];
+}
+
+addEventListener("keydown", (event) => {
+  if (!recording || event.defaultPrevented) return;
+  const name = actionOf(event);
   const hasOwnUndo =
     ["undo", "redo"].includes(name) && event.target.matches("input:not([type=range]), textarea");
   if (!name || hasOwnUndo || document.querySelector("dialog[open], #elsewhere:not([hidden])"))
