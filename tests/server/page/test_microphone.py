@@ -87,6 +87,8 @@ def test_speech_is_captioned_behind_a_key_and_kept(chromium_only, visit, serve, 
 def test_a_recording_and_its_captions_outlive_the_connection(visit, serve, scripted):
     server = serve(scripted)
     tab = visit(server)
+    tab.page.get_by_text("More choices").click()
+    tab.page.get_by_label("Audio track").fill("1")  # left over from a film
     start_recording(tab)
     server.drop_clients()
     expect(tab.failure).to_contain_text("connection to the server was lost")
@@ -99,6 +101,7 @@ def test_a_recording_and_its_captions_outlive_the_connection(visit, serve, scrip
     tab.button("Try again").click()
     call = scripted.next_call()
     assert soundfile.info(call.path).duration > captioned + 1
+    assert call.options.get("audio_track") is None
     call.future.set_exception(RuntimeError("it fails again"))
     expect(tab.failure).to_contain_text("The server failed")
     expect(tab.paragraphs).to_have_text("First line. second line")

@@ -80,7 +80,7 @@ function offerMicrophone() {
       const now = new Date().toLocaleString("sv").replaceAll(":", "-"); // Swedish dates are ISO's
       const recording = Recording.create({
         name: `Microphone ${now}`,
-        choices: currentChoices(),
+        choices: { ...currentChoices(), audio_track: "" }, // its WAV has only one
         rate: microphone.rate,
       });
       library.begin([recording], () => record(recording, microphone));
