@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from tests.server.page.using import MARKUP, PHONE, as_json, silence
+from tests.server.page.using import MARKUP, PHONE, as_json, silence, spoken_by
 from tests.server.serving import said, wait_until
 from whisper_gpu import AudioError, formats, load_model
 
@@ -50,6 +50,7 @@ def test_a_card_keeps_its_choices_and_automatic_detects(visit, serve, held):
     page.get_by_label("Speakers").select_option("No labels")
     tab.reload()
     expect(page.get_by_label("Language")).to_have_value("fr")
+    assert page.get_by_label("Output").is_visible()  # a choice that lasts is not folded away
     tab.button("Try again").click()
     for call in (first, held.next_call()):
         wanted = {"language": "auto", "task": "translate", "diarize": True, "num_speakers": 3}
@@ -79,6 +80,20 @@ def test_text_and_progress_show_as_they_come_and_stay_text(visit, serve, held):
         assert tab.page.locator(box).evaluate("box => box.scrollWidth <= box.clientWidth")
 
 
+def test_a_download_has_what_came_while_its_dialog_was_open(visit, serve, held):
+    tab = visit(serve(held))
+    tab.give({"a.wav": silence(2)})
+    call = held.next_call()
+    call.options["on_segment"](said("one").segments[0])
+    expect(tab.paragraphs).to_have_text("one")
+    tab.press("Control+s")
+    call.future.set_result(spoken_by(said("one", "two"), "Ana", "Ben"))
+    expect(tab.status).to_contain_text("English")
+    saved = tab.saved()
+    assert (saved["text"], saved["language"]) == (" one two", "en")
+    assert [segment["speaker"] for segment in saved["segments"]] == ["Ana", "Ben"]
+
+
 def test_a_dropped_folder_gives_its_recordings_in_view(chromium_only, visit, serve, held, tmp_path):
     names = ["b10.wav", "b9.wav", "deep/c.WAV", "notes.txt", "other.json", "._b9.wav", ".git/d.wav"]
     for name in names:
@@ -105,6 +120,24 @@ def test_a_dropped_folder_gives_its_recordings_in_view(chromium_only, visit, ser
     drop("empty")
     expect(tab.page.locator("#problem")).to_contain_text("no audio or video in that folder")
     expect(tab.page.locator("#problem")).to_be_in_viewport()
+
+
+def test_a_new_file_is_seen_from_far_down_a_long_list(visit, server):
+    tab, saved = visit(server), as_json(said("one"))
+    tab.give({f"{n}.json": saved for n in range(16)})
+    expect(tab.cards.locator(".status")).to_have_text(["0:01 · English"] * 16)
+    tab.cards.last.scroll_into_view_if_needed()
+    expect(tab.cards.first).not_to_be_in_viewport()
+    tab.give({"new.json": saved})
+    expect(tab.button("new.json")).to_be_in_viewport()
+
+    # On a phone the list and the transcript do not fit together, so the transcript is shown.
+    tab.page.set_viewport_size(PHONE)
+    tab.cards.nth(5).evaluate("card => card.scrollIntoView()")
+    expect(title := tab.page.locator("#title")).not_to_be_in_viewport()
+    tab.give({"newer.json": saved})
+    expect(title).to_have_text("newer.json")
+    expect(title).to_be_in_viewport()
 
 
 def test_the_servers_limits_are_explained_or_waited_out(visit, serve, held):

@@ -30,6 +30,10 @@ export function fieldsOf({ task, language, keywords, replace, speakers, audio_tr
 
 export function restoreChoices(stored = {}) {
   chosen = { ...stored, ...chosen };
+  // A choice from an earlier visit must not change a result unseen.
+  form.querySelector("details").open ||= Boolean(
+    chosen.task === "translate" || chosen.audio_track || chosen.replace,
+  );
   show();
 }
 

@@ -19,11 +19,15 @@ const ABOUT = {
 };
 
 export function offerDownloads(recording) {
-  const { about, transcript } = recording;
-  const name = stem(about.name);
-  const json = () => new File([JSON.stringify(transcript.toSaved(about.header))], `${name}.json`);
+  const name = stem(recording.about.name);
+  // The text is read when it is asked for, since a job may finish while the dialog is open.
+  const json = () =>
+    new File(
+      [JSON.stringify(recording.transcript.toSaved(recording.about.header))],
+      `${name}.json`,
+    );
   const plainText = () =>
-    transcript.paragraphs
+    recording.transcript.paragraphs
       .map(({ speaker, text }) => `${speaker && `${speaker}: `}${text.trim()}\n`)
       .join("\n");
 
@@ -58,10 +62,10 @@ export function offerDownloads(recording) {
   }
 
   const formats = (server.formats ?? []).filter(
-    (format) => format !== "rttm" || transcript.speakers.length,
+    (format) => format !== "rttm" || recording.transcript.speakers.length,
   );
   $("formats").replaceChildren(
-    ...[...formats, ...(about.rate && recording.sound ? ["wav"] : [])].map(choice),
+    ...[...formats, ...(recording.about.rate && recording.sound ? ["wav"] : [])].map(choice),
   );
   showProblem(server.formats ? null : "the other formats need the server");
   $("rescue-text").onclick = () => save(new Blob([plainText()]), `${name}.txt`);
