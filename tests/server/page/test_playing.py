@@ -105,5 +105,15 @@ def test_keys_steer_the_player_while_typing(visit, server):
     wait_until(lambda: tab.marked("playing") == [WORDS[int(tab.player("currentTime"))]])
     expect(tab.paragraphs).to_contain_text("w09 ten w11")
 
+    wait_until(lambda: not tab.player("seeking"))
     tab.reload()
-    wait_until(lambda: tab.player("currentTime") == pytest.approx(paused_at, abs=0.1))
+    wait_until(lambda: tab.player("currentTime") == pytest.approx(paused_at - 3, abs=0.1))
+
+
+def test_a_reload_while_playing_keeps_the_place(visit, server):
+    tab = visit(server).open(said(" ".join(WORDS)), silence(SECONDS))
+    tab.page.evaluate("document.querySelector('audio').playbackRate = 16")
+    tab.button("Play").click()
+    wait_until(lambda: int(tab.page.get_by_label("Position").input_value()) > 10)
+    tab.reload()
+    wait_until(lambda: tab.player("currentTime") > 5)

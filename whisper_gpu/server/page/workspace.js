@@ -10,6 +10,7 @@ import { server } from "./server.js";
 import { askWhoSpeaks } from "./speakers.js";
 
 const LENGTH_SLACK = 2; // seconds by which audio may differ from its transcript's length
+const POSITION_LAG = 5; // seconds that are played before the player's place is stored again
 
 let recording = null;
 let wanted = null; // the same, once it has been read from storage
@@ -130,6 +131,9 @@ $("audio-file").onchange = ({ target }) => {
   complete(recording);
 };
 
-player.audio.addEventListener("pause", keepPosition);
+for (const name of ["pause", "seeking"]) player.audio.addEventListener(name, keepPosition);
+player.audio.addEventListener("timeupdate", () => {
+  if (player.time() - (recording?.about.position ?? 0) > POSITION_LAG) keepPosition();
+});
 for (const name of ["loadedmetadata", "error"]) player.audio.addEventListener(name, refresh);
 server.addEventListener("change", refresh);
