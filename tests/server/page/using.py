@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 
 import numpy as np
 import soundfile
@@ -156,7 +157,9 @@ class Tab:
         return path.name, content
 
     def _is_whole(self, name):
-        return not name.endswith(".part") and (self._downloads / name).stat().st_size > 0
+        """Firefox begins with a name of eight random characters, and then one ending in .part."""
+        is_draft = re.fullmatch(r"[\w-]{8}\.\w+|.*\.part", name)
+        return not is_draft and (self._downloads / name).stat().st_size > 0
 
     def saved(self):
         return json.loads(self.download("JSON")[1])
