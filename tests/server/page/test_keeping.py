@@ -171,6 +171,7 @@ def test_a_saved_json_opens_again_with_its_audio(visit, serve, held):
         (b"no audio", "#failure", "The sound cannot be played"),
         (silence(12), "#remarks", "check that they belong together"),
     ]:
+        tab.reload()  # a driven Firefox opens an input's chooser only once
         with tab.page.expect_file_chooser() as chooser:
             tab.button("Choose its audio").click()
         chooser.value.set_files({"name": "wrong.wav", "mimeType": "", "buffer": content})
