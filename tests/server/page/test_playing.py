@@ -78,6 +78,15 @@ def test_the_word_that_is_clicked_is_heard(visit, server, make):
     assert pitch == pytest.approx(pitch_at(int(time)), abs=30)
 
 
+def test_the_player_goes_on_through_damage(visit, server):
+    tab = visit(server).open(said(" ".join(WORDS)), damaged_half_way())
+    tab.page.evaluate("document.querySelector('audio').playbackRate = 16")
+    tab.click("w15")
+    wait_until(lambda: tab.player("error?.code") or tab.player("currentTime") > 28)
+    assert not tab.player("error?.code")
+    expect(tab.page.locator("#player")).to_be_visible()
+
+
 def test_a_chosen_track_is_the_one_played(visit, serve, held):
     tab = visit(serve(held))
     tab.page.get_by_text("More choices").click()
