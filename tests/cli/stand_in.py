@@ -61,6 +61,9 @@ class StandIn:
             self._is_stuck = True
             print("stuck", flush=True)
             threading.Event().wait()
+        if text == "sleep through a signal":  # one that another thread takes wakes nobody
+            threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
+            threading.Event().wait()
         if text == "die while writing":
             os.replace = Path.replace = lambda *paths: os.kill(os.getpid(), signal.SIGKILL)
 

@@ -36,6 +36,13 @@ def test_ctrl_c_does_not_wait_for_the_model():
     assert texts() == {"a.txt": "a"}
 
 
+def test_ctrl_c_ends_a_run_whose_main_thread_does_not_wake():
+    put({"a.wav": "sleep through a signal"})
+    done = run("a.wav", "--verbose=False")
+    assert done.returncode == 130
+    assert done.stderr == b"interrupted; the files already written are complete\n"
+
+
 def test_a_kill_while_writing_leaves_nothing_after_the_next_run():
     put({"in/a.wav": "a", "in/x/b.wav": "die while writing"})
     assert run("in").returncode == -signal.SIGKILL
