@@ -23,6 +23,7 @@ from benchmarks import (
     kernels,
     machine,
     memory,
+    real_work,
     report,
     small_card,
     speech,
@@ -36,7 +37,7 @@ from whisper_gpu.errors import ModelError
 from whisper_gpu.model.checkpoints.hub import locate
 from whisper_gpu.model.checkpoints.official import REPOSITORIES
 
-SECTIONS = ("fixed", "speech", "kernels", "memory", "small-card", "startup")
+SECTIONS = ("real-work", "fixed", "speech", "kernels", "memory", "small-card", "startup")
 _LIBRARIES = {
     "graphed-torch": "torch",
     "faster-whisper": "ctranslate2",
@@ -84,9 +85,13 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     )
     add("--peers", nargs="*", choices=comparison.PEERS, help="default: those installed")
     add("--speech-peers", nargs="*", choices=speech.PEERS, help="default: those in --peers")
+    add(
+        "--recordings", nargs="+", type=Path, default=[], metavar="FILE", help="long, for real-work"
+    )
+    add("--clips", type=Path, metavar="FOLDER", help="short recordings, for real-work")
     add("--speech", nargs="+", type=Path, default=[], metavar="FOLDER", help="real recordings")
     add("--beam", type=int, default=1, help="the beam size on real speech (default: 1)")
-    add("--model", default="tiny", help="a name or a folder, for real speech and start-up")
+    add("--model", default="tiny", help="a name or a folder, for all but random weights")
     add("--device", type=torch.device, default="cuda:0" if torch.cuda.is_available() else "cpu")
     add(
         "--compute_types",
@@ -98,12 +103,16 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     add("--timeout", type=float, default=600, help="seconds for each job (default: 600)")
     add("--deadline", type=float, default=math.inf, help="seconds for all the jobs")
     add("--json", type=Path, metavar="FILE", help="rewritten after every result")
-    add("--chart", type=Path, metavar="FILE", help="the fixed work, as SVG")
+    add("--chart", type=Path, metavar="FILE", help="the real and the fixed work, as SVG")
     add("--load", type=Path, metavar="FILE", help="report an earlier run's JSON; measure nothing")
     args = parser.parse_args(arguments)
-    for folder in (*args.speech, *(path.parent for path in (args.json, args.chart) if path)):
+    written = [path.parent for path in (args.json, args.chart) if path]
+    for folder in filter(None, [*args.speech, args.clips, *written]):
         if not folder.is_dir():
             parser.error(f"{folder} is not a folder")
+    for path in args.recordings:
+        if not path.is_file():
+            parser.error(f"{path} is not a file")
     if args.peers is None:
         args.peers = [peer for peer, name in _LIBRARIES.items() if importlib.util.find_spec(name)]
     if args.speech_peers is None:
@@ -133,6 +142,8 @@ def _measure(args: argparse.Namespace) -> Iterator[Row]:
             speech=args.speech,
             beam=args.beam,
             scratch=Path(scratch),
+            recordings=args.recordings,
+            clips=args.clips,
         )
         machine.lend_cublas(settings.scratch)
         jobs = list(_jobs(settings, args))
@@ -148,8 +159,11 @@ def _measure(args: argparse.Namespace) -> Iterator[Row]:
 
 def _jobs(settings: Settings, args: argparse.Namespace) -> Iterator[Job]:
     job = partial(Job, compute_type=settings.compute_type)
+    has_real_work = bool(settings.recordings or settings.clips)
     for path in args.paths:
         ours = replace(settings, path=path)
+        if has_real_work:
+            yield job("real-work", ours.system, partial(real_work.prepare_ours, ours))
         yield job("fixed", ours.system, partial(comparison.prepare_ours, ours))
         if settings.speech:
             yield job("speech", ours.system, partial(speech.prepare_ours, ours))
@@ -160,6 +174,8 @@ def _jobs(settings: Settings, args: argparse.Namespace) -> Iterator[Job]:
         if settings.on_gpu and path != "torch":
             yield job("kernels", ours.system, partial(kernels.measure, ours))
     yield job("startup", OURS, partial(startup.measure, settings))
+    if has_real_work and "faster-whisper" in args.peers:
+        yield job("real-work", "faster-whisper", partial(real_work.prepare_peer, settings))
     for peer in args.peers:
         yield job("fixed", peer, partial(comparison.prepare_peer, settings, peer))
     for peer in args.speech_peers if settings.speech else ():

@@ -37,6 +37,24 @@ def times_by_case(rows: Iterable[Row]) -> dict[str, dict[str, float]]:
     return cases
 
 
+def seconds_by_work(rows: Iterable[Row]) -> dict[str, dict[str, float]]:
+    """Seconds on the real work, by job and then by system."""
+    jobs: dict[str, dict[str, float]] = {}
+    for row in rows:
+        if row["section"] == "real-work" and "error" not in row:
+            jobs.setdefault(row["work"], {})[row["system"]] = row["seconds"]
+    return jobs
+
+
+def _real_work(rows: Sequence[Row]) -> Table:
+    systems = list(dict.fromkeys(row["system"] for row in rows))
+    table = [["Work", *systems, "Against faster-whisper"]]
+    for work, times in seconds_by_work(rows).items():
+        figures = [f"{times[system]:.2f}" if system in times else "" for system in systems]
+        table.append([work, *figures, _ratio(times.get("faster-whisper"), times.get(OURS))])
+    return table
+
+
 def _fixed(rows: Sequence[Row]) -> Table:
     systems = list(dict.fromkeys(row["system"] for row in rows))
     errors: dict[str, list[str]] = {}
@@ -121,6 +139,7 @@ def _markdown(table: Table) -> str:
 
 
 _SECTIONS: dict[str, tuple[str, Callable[[Sequence[Row]], Table]]] = {
+    "real-work": ("Real work, in seconds", _real_work),
     "fixed": ("Fixed work, in milliseconds", _fixed),
     "speech": ("Real speech, from paths to text", _speech),
     "kernels": ("Kernels", _kernels),

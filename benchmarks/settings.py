@@ -1,6 +1,7 @@
 """What one run of the benchmarks measures, as every worker process receives it."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,8 @@ class Settings:
     beam: int  # on real speech
     scratch: Path  # removed when the run ends
     path: str = "default"
+    recordings: Sequence[Path] = ()  # long ones, for the real work
+    clips: Path | None = None  # a folder, likewise
 
     @property
     def system(self) -> str:

@@ -78,7 +78,7 @@ def load_speech_model(folder: str, settings: Settings) -> Any:
     )
 
 
-def prepare_speech(settings: Settings) -> Callable[[], Transcribe]:
+def prepare_speech(settings: Settings, beam: int | None = None) -> Callable[[], Transcribe]:
     import faster_whisper
 
     folder = convert(open_checkpoint(settings.model), settings)
@@ -86,11 +86,11 @@ def prepare_speech(settings: Settings) -> Callable[[], Transcribe]:
     def load() -> Transcribe:
         pipeline = faster_whisper.BatchedInferencePipeline(load_speech_model(folder, settings))
 
-        def transcribe(path: Path, language: str | None) -> str:
+        def transcribe(audio: Any, language: str | None) -> str:
             segments, _ = pipeline.transcribe(
-                str(path),
+                str(audio) if isinstance(audio, Path) else audio,
                 language=language,
-                beam_size=settings.beam,
+                beam_size=beam or settings.beam,
                 batch_size=32 if settings.on_gpu else 8,
             )
             return "".join(segment.text for segment in segments)

@@ -20,7 +20,7 @@ class ScriptedEngine:
     tokens are spread evenly over the window.
     """
 
-    capacity = 1
+    capacity, scratch_bytes = 1, 0
 
     def __init__(self, checkpoint, decode=None, detect=None, align=None, device="cpu"):
         self.name, self.config = checkpoint.name, checkpoint.config

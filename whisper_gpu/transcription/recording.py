@@ -111,10 +111,13 @@ async def _transcribe(
     plan = DecodingPlan(engine, options)
     language = languages.given_language(engine, options)
     builder = TranscriptBuilder(reader, language, Speller(options), on_segment, on_progress)
-    procedure = _transcribe_in_parallel if options.mode == "parallel" else transcribe_sequentially
     with reader:
         try:
-            await procedure(plan, reader, builder)
+            if options.mode == "sequential":
+                await transcribe_sequentially(plan, reader, builder)
+            else:
+                with SpeechFinder(engine, reader, options) as speech:
+                    await _transcribe_in_parallel(plan, reader, speech, builder)
         except BaseException as error:
             # The error's frames hold the windows that were read ahead, and a caller may keep it.
             traceback.clear_frames(error.__traceback__)
@@ -124,11 +127,10 @@ async def _transcribe(
 
 
 async def _transcribe_in_parallel(
-    plan: DecodingPlan, reader: BlockReader, builder: TranscriptBuilder
+    plan: DecodingPlan, reader: BlockReader, speech: SpeechFinder, builder: TranscriptBuilder
 ) -> None:
     """Every window goes to the engine as soon as it has been read, and they share its batches."""
-    engine, options = plan.engine, plan.options
-    speech, votes = SpeechFinder(engine, reader, options), languages.LanguageVotes()
+    engine, options, votes = plan.engine, plan.options, languages.LanguageVotes()
     given, watch = builder.language, LanguageWatch(engine, options, builder.set_language)
 
     # 1. Detect the language from the first windows of speech. A recording of one window is left
@@ -202,8 +204,9 @@ async def find_speech(
 ) -> list[tuple[float, float]]:
     """The stretches that the windows would hold, joined where they touch."""
     spans: list[tuple[float, float]] = []
-    with BlockReader(audio, sample_rate, options) as reader:
-        async for excerpt in SpeechFinder(engine, reader, options):
+    reader = BlockReader(audio, sample_rate, options)
+    with reader, SpeechFinder(engine, reader, options) as speech:
+        async for excerpt in speech:
             for piece in excerpt.pieces():
                 start = spans.pop()[0] if spans and spans[-1][1] >= piece.start else piece.start
                 spans.append((start, piece.end))
@@ -215,8 +218,9 @@ async def detect_language(
 ) -> dict[str, float]:
     """Each language's probability, from the first windows of speech."""
     languages.check_languages(engine, options)
-    with BlockReader(audio, sample_rate, options) as reader:
-        excerpts = await SpeechFinder(engine, reader, options).peek(languages.DETECTION_WINDOWS)
+    reader = BlockReader(audio, sample_rate, options)
+    with reader, SpeechFinder(engine, reader, options) as speech:
+        excerpts = await speech.peek(languages.DETECTION_WINDOWS)
     if not excerpts:
         raise NoSpeechError(
             "there is no speech to detect a language from: for singing, pass vad_filter=False"

@@ -94,16 +94,16 @@ async def _read_clips(
         return list(zip(edges[::2], [*edges[1::2], audio.n_frames], strict=False))
 
     # With the filter, the clips are the stretches of speech, and the language comes from those.
-    speech = SpeechFinder(engine, audio, options)
-    if not builder.language and (excerpts := await speech.peek(DETECTION_WINDOWS)):
-        builder.set_language(await detect_in_excerpts(engine, excerpts, options))
     clips: list[tuple[int, int]] = []
-    async for excerpt in speech:
-        for piece in excerpt.pieces():
-            start = _frame(piece.start)
-            if clips and clips[-1][1] == start:
-                start = clips.pop()[0]
-            clips.append((start, _frame(piece.end)))
+    with SpeechFinder(engine, audio, options) as speech:
+        if not builder.language and (excerpts := await speech.peek(DETECTION_WINDOWS)):
+            builder.set_language(await detect_in_excerpts(engine, excerpts, options))
+        async for excerpt in speech:
+            for piece in excerpt.pieces():
+                start = _frame(piece.start)
+                if clips and clips[-1][1] == start:
+                    start = clips.pop()[0]
+                clips.append((start, _frame(piece.end)))
     builder.add([], speech.warnings)
     return clips
 

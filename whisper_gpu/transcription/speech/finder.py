@@ -1,23 +1,27 @@
 """The speech in a recording, as a stream of excerpts that each fit a window."""
 
 import asyncio
+import weakref
 from bisect import bisect
 from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager
+from typing import NamedTuple, Self
 
 import numpy as np
 from torch import Tensor
 from torch.nn.functional import pad
 
 from whisper_gpu.audio import N_SAMPLES, SAMPLE_RATE, log10_mel, normalise_mel
+from whisper_gpu.audio.vad import CHUNK
 from whisper_gpu.engine import Engine, Window
 from whisper_gpu.options import Options
 
 from ..reader import BLOCK
+from . import thresholds
 from .detector import VoiceDetector
-from .excerpt import Excerpt
-from .masking import unmask
+from .excerpt import Excerpt, as_chunks, n_chunks
+from .masking import Passage, unmask
 from .packer import Packer
 from .repeats import RepeatFinder
 
@@ -28,27 +32,54 @@ _SKIPPED = (
 )
 
 
+# Blocks that are heard side by side, over all of an engine's recordings: one for this many of the
+# windows that it holds. That is 16 on a large GPU, or 66 MB of samples.
+_WINDOWS_A_BLOCK = 8
+_n_finders: weakref.WeakKeyDictionary[Engine, int] = weakref.WeakKeyDictionary()
+
+
+class _Hearing(NamedTuple):
+    samples: np.ndarray  # a block, with any speech under music brought out
+    voice: np.ndarray  # the probability of speech in each chunk
+    masked: list[Passage]
+
+
 class SpeechFinder(AsyncIterator[Excerpt]):
-    """Yields excerpts, and reads no more blocks than those asked for need."""
+    """Yields excerpts, within a `with` block. It hears blocks ahead only while more are asked for.
+
+    Each block is heard on its own, after a lead-in, so no result depends on how many are ahead.
+    """
 
     def __init__(self, engine: Engine, blocks: AsyncIterator[np.ndarray], options: Options) -> None:
         self.warnings: list[str] = []  # complete once the last excerpt has been taken
         self._engine, self._blocks, self._options = engine, blocks, options
-        self._seconds = 0.0  # of the blocks so far
-        self._detector, self._packer = VoiceDetector(engine), Packer(options)
-        self._repeats = RepeatFinder(engine)
+        self._reading = asyncio.Lock()  # fair, so that the hearings get their blocks in order
+        self._lead_in = np.empty((0, CHUNK), np.float32)
+        self._hearings: deque[asyncio.Task[_Hearing | None]] = deque()
+        self._repeats, self._packer = RepeatFinder(engine), Packer(options)
+        self._n_packed = 0  # blocks
+        self._has_ended = False
         self._ready: deque[Excerpt] = deque()
+
+    def __enter__(self) -> Self:
+        _n_finders[self._engine] = _n_finders.get(self._engine, 0) + 1
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        _n_finders[self._engine] -= 1
+        while self._hearings:
+            # The fault of a block that nobody asked for is no error, and must not be logged as one.
+            self._hearings.pop().cancel()
 
     async def peek(self, count: int) -> list[Excerpt]:
         """The next excerpts, without taking them. There are fewer only if the speech ends first."""
-        while len(self._ready) < count and (block := await anext(self._blocks, None)) is not None:
-            voice = await self._repeats.add_to(await self._detector.detect(block), block)
-            if self._options.vad_filter:
-                block, voice = await self._unmask(block, voice)
-            if len(block) < BLOCK:
-                self._ready += self._packer.add(block, voice, last=True)
-            else:  # this copies megabytes, which would keep the engine's thread from the device
-                self._ready += await asyncio.to_thread(self._packer.add, block, voice, last=False)
+        while len(self._ready) < count and not self._has_ended:
+            share = self._engine.capacity // (_WINDOWS_A_BLOCK * _n_finders[self._engine])
+            while len(self._hearings) <= max(min(2 * self._n_packed, share - 1), 0):
+                self._hearings.append(asyncio.create_task(self._hear_next()))
+            hearing = await self._hearings.popleft()
+            assert hearing is not None  # a short block comes first
+            await self._pack(hearing)
         return list(self._ready)[:count]
 
     async def __anext__(self) -> Excerpt:
@@ -56,17 +87,34 @@ class SpeechFinder(AsyncIterator[Excerpt]):
             raise StopAsyncIteration
         return self._ready.popleft()
 
-    async def _unmask(self, block: np.ndarray, voice: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Bring out the next block's speech under music, and warn of it."""
-        options, offset = self._options, self._seconds
-        self._seconds += len(block) / SAMPLE_RATE
-        block, voice, passages = await unmask(self._engine, block, voice, options.vad_parameters)
-        for start, end, is_speech in passages:
+    async def _hear_next(self) -> _Hearing | None:
+        """None for a block past the end."""
+        engine, options = self._engine, self._options
+        async with self._reading:
+            if (block := await anext(self._blocks, None)) is None:
+                return None
+        detector = VoiceDetector(engine, self._lead_in)
+        if len(block) == BLOCK:
+            self._lead_in = as_chunks(block)[-n_chunks(thresholds.LEAD_IN) :].copy()
+        # The detector answers in the order of asking, which the search for repeats depends on.
+        voice = await self._repeats.add_to(await detector.detect(block), block)
+        if not options.vad_filter:
+            return _Hearing(block, voice, [])
+        return _Hearing(*await unmask(engine, block, voice, options.vad_parameters))
+
+    async def _pack(self, hearing: _Hearing) -> None:
+        samples, voice, masked = hearing
+        offset = self._n_packed * BLOCK / SAMPLE_RATE
+        for start, end, is_speech in masked:
             # A time is in a clip when an odd number of edges come before it.
-            if bisect(options.clip_timestamps or (0,), offset + (start + end) / 2) % 2:
+            if bisect(self._options.clip_timestamps or (0,), offset + (start + end) / 2) % 2:
                 warning = _MASKED if is_speech else _SKIPPED
                 self.warnings.append(warning.format(offset + start, offset + end))
-        return block, voice
+        self._n_packed, self._has_ended = self._n_packed + 1, len(samples) < BLOCK
+        if self._has_ended:
+            self._ready += self._packer.add(samples, voice, last=True)
+        else:  # this copies megabytes, which would keep the engine's thread from the device
+            self._ready += await asyncio.to_thread(self._packer.add, samples, voice, last=False)
 
 
 def open_window(

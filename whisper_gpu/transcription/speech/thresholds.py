@@ -7,9 +7,8 @@ A level is the root mean square of the loudest 32 ms chunk in a stretch. Full sc
 DETECTOR_LEVEL = 0.3  # the level to which it is raised
 DETECTOR_REACH = 1.0  # seconds on each side that set a chunk's gain, so short pauses stay quiet
 DETECTOR_MAX_GAIN = 300.0  # a factor, which keeps digital silence from being raised without end
-SURE_VOICE = (
-    0.97  # a probability; a clear word reaches it, and a sneeze, a cry or an engine does not
-)
+SURE_VOICE = 0.97  # a probability that a clear word reaches, and no sneeze, cry or engine
+LEAD_IN = 8.0  # seconds before a block that settle the detector's state, so no block awaits another
 
 # Repeated words.
 FRESH_HEARING = 1.6  # seconds heard with a fresh state, too few to tire of a word in
