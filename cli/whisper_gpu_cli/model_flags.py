@@ -84,9 +84,16 @@ def load(
     task: str = "transcribe",
     *,
     repeatable: bool = False,
+    is_for_clip: bool = False,
 ) -> "Model":
-    """Load the model that the flags ask for, and say which it is. The default depends on `task`."""
+    """Load the model that the flags ask for, and say which it is. The default depends on `task`.
+
+    For one clip, a GPU holds one window, so that the kernels for batches need not be compiled.
+    """
+    from whisper_gpu_cli.preloading import preload
+
     check(arguments)
+    preload(arguments.model, arguments.device, task, arguments.model_dir)
     import torch
 
     from whisper_gpu.api import devices, hardware, load_model
@@ -94,13 +101,14 @@ def load(
     if arguments.threads:
         torch.set_num_threads(arguments.threads)
     device = devices.choose_device(arguments.device)
+    is_one_window = is_for_clip and device.type == "cuda" and arguments.batch_size is None
     model = load_model(
         # With no name, a model that was loaded to transcribe can still be asked to translate.
         model_name(arguments, task) if task == "translate" else arguments.model,
         device,
         arguments.model_dir,
         compute_type=arguments.compute_type or hardware.compute_type_for(arguments.fp16, device),
-        batch_size=arguments.batch_size,
+        batch_size=1 if is_one_window else arguments.batch_size,
         max_memory=arguments.max_memory,
         backend=arguments.backend,
         repeatable=repeatable,

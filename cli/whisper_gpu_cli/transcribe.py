@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 __all__ = ["build_parser", "run"]
 
 _Path = str | os.PathLike[str]
+_CLIP_BYTES = 6_000_000  # 30 s of WAV, in stereo at 48 kHz
 
 
 def run(arguments: argparse.Namespace, console: Console) -> int:
@@ -54,9 +55,11 @@ def run(arguments: argparse.Namespace, console: Console) -> int:
 
     report = _Report(console, len(sources))
     if sources:
+        is_clip = len(sources) == 1 and _is_clip(sources[0])
+        load = functools.partial(model_flags.load, repeatable=True, is_for_clip=is_clip)
         with (
             _head_start(sources[0], options) as first,
-            model_flags.load(arguments, console, options.task, repeatable=True) as model,
+            load(arguments, console, options.task) as model,
             console.start_bar(),
         ):
             try:
@@ -88,6 +91,19 @@ def _head_start(source: str, options: Options) -> AbstractContextManager[_Path]:
     if source == STDIN or options.split_channels or not os.path.isfile(source):
         return nullcontext(source)
     return HeadStart(source, options.audio_track)
+
+
+def _is_clip(source: str) -> bool:
+    """Whether a file says that it fits one window, and is small enough to be believed."""
+    from whisper_gpu.audio import N_SAMPLES, SAMPLE_RATE, open_audio
+
+    if source == STDIN or not os.path.isfile(source) or os.path.getsize(source) > _CLIP_BYTES:
+        return False
+    try:
+        with open_audio(source) as stream:
+            return stream.duration is not None and stream.duration <= N_SAMPLES / SAMPLE_RATE
+    except AudioError:  # transcribing it will say why
+        return False
 
 
 def _holds_audio(path: str) -> bool:

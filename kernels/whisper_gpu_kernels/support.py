@@ -3,6 +3,7 @@
 import functools
 import logging
 import sys
+import threading
 from typing import Literal
 
 import torch
@@ -53,10 +54,12 @@ def why_no_kernels(device: torch.device) -> str | None:
         found, needed = ("{}.{}".format(*each) for each in (capability, OLDEST_CAPABILITY))
         return f"this GPU has compute capability {found}, and the Triton kernels need {needed}"
     try:
-        from triton.runtime import driver
+        from triton.runtime import cache, driver
 
         from . import fused  # noqa: F401 (an old Triton lacks names that the kernels import)
 
+        # Before its first launch Triton hashes its own library, which can overlap other loading.
+        threading.Thread(target=cache.triton_key, name="whisper-gpu-triton", daemon=True).start()
         driver.active.get_current_target()  # builds Triton's C module, unless that is cached
     except ImportError as error:
         package = "triton-windows" if sys.platform == "win32" else "triton"

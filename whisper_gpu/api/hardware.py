@@ -7,6 +7,7 @@ from typing import Literal, cast, get_args
 import torch
 
 from whisper_gpu.errors import DeviceError, OptionError
+from whisper_gpu.model.checkpoints import official
 from whisper_gpu_kernels import Backend
 from whisper_gpu_kernels.support import why_no_kernels
 
@@ -16,9 +17,7 @@ _log = logging.getLogger("whisper_gpu")
 
 
 def default_model(device: torch.device, task: str = "transcribe") -> str:
-    if device.type == "cpu":
-        return "base"
-    return "large-v3" if task == "translate" else "turbo"  # turbo was not trained to translate
+    return official.default_model(device.type != "cpu", task)
 
 
 def choose_compute_type(compute_type: str | None, device: torch.device) -> ComputeType:

@@ -207,9 +207,10 @@ class Engine:
         """Compile the kernels and try them. Returns what went wrong, if anything did."""
         config = self.config
         shape = f"width {config.n_state}, {config.n_mels} mel bins, {config.n_vocab} tokens"
+        is_batched = self.capacity > 1
+        workload = f"{'batches' if is_batched else 'one window'} in {self.precision.name} ({shape})"
         try:
-            workload = f"a model in {self.precision.name} ({shape})"
-            self.ops.prepare(workload, partial(rehearse, self.runner))
+            self.ops.prepare(workload, partial(rehearse, self.runner, is_batched))
             try_out(self.runner)
         except Exception as error:
             if is_out_of_memory(error):

@@ -15,11 +15,12 @@ from .runner import Runner
 STEP_SIZES = sorted({bucket(rows) for rows in range(1, 1100)})
 SETTLED_WINDOWS = 6  # past this many windows' rows, no launch rule changes
 LONG_PREFILLS = range(1152, 1500 * SETTLED_WINDOWS, 128)  # tokens; a tile has at most 128 rows
+CLIP_PREFILLS = [size for size in STEP_SIZES if size <= 128]  # tokens; 30 s seldom take more
 VOICE_ACTIVITY_UNITS = 128
 
 
-def rehearse(runner: Runner) -> None:
-    """A pass of every size on the model's first layers.
+def rehearse(runner: Runner, is_batched: bool = True) -> None:
+    """A pass of every size on the model's first layers, or of the sizes usual for a lone window.
 
     Only for `Operations.prepare`: the tensors here hold nothing that could be run on.
     """
@@ -40,13 +41,13 @@ def rehearse(runner: Runner) -> None:
         batch.prefill = prefill
         return batch
 
-    for windows in range(1, SETTLED_WINDOWS + 1):
+    for windows in range(1, SETTLED_WINDOWS + 1) if is_batched else [1]:
         mel = empty(windows, 2 * config.n_audio_ctx, config.n_mels, dtype=layout.dtype)
         decoder.remember(encoder(mel), [cache] * windows, empty(windows, dtype=torch.int64))
-    for size in STEP_SIZES:
+    for size in STEP_SIZES if is_batched else (1, USUAL_WIDTH):
         for batch in (batch_of(size), batch_of(size, beams=USUAL_WIDTH)):
             ops.choose_tokens(decoder.logits(decoder(batch)[:64]), batch, runner.vocabulary)
-    for size in (*STEP_SIZES, *LONG_PREFILLS):
+    for size in (*STEP_SIZES, *LONG_PREFILLS) if is_batched else CLIP_PREFILLS:
         decoder(batch_of(size, prefill=True))
 
     ops.log_mel(empty(N_FFT), empty(config.n_mels, N_FFT // 2 + 1), HOP_LENGTH)

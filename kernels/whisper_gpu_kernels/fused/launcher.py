@@ -50,4 +50,9 @@ class Launcher:
                 yield compiled
         finally:
             self._compiled = None
-        compiled[:] = {each.result() if hasattr(each, "result") else each for each in compiled}
+        compiled[:] = set(map(finished, compiled))
+
+
+def finished(kernel: Any) -> Any:
+    """Wait for a kernel that may still be compiling."""
+    return kernel.result() if hasattr(kernel, "result") else kernel

@@ -10,7 +10,7 @@ import torch
 import triton
 from triton.runtime.cache import get_cache_manager
 
-from .launcher import Launcher
+from .launcher import Launcher, finished
 
 log = logging.getLogger("whisper_gpu.kernels")
 
@@ -26,10 +26,10 @@ def prepare(gpu: Launcher, workload: str, rehearse: Callable[[], None]) -> None:
         return
 
     card = torch.cuda.get_device_name(gpu.device)
-    log.info("compiling the kernels of %s for %s; this happens once", workload, card)
-    with gpu.compiling() as kernels:
+    log.info("compiling the kernels for %s on %s; this happens once", workload, card)
+    loaders = ThreadPoolExecutor(initializer=torch.cuda.set_device, initargs=(gpu.device,))
+    with gpu.compiling() as kernels, loaders:
         rehearse()
-    # Loading a kernel builds its launcher with a C compiler, which is as slow as the kernel itself.
-    with ThreadPoolExecutor(initializer=torch.cuda.set_device, initargs=(gpu.device,)) as pool:
-        list(pool.map(lambda kernel: kernel.run, kernels))
+        # Loading a kernel may build its launcher with a C compiler, which is as slow as the kernel.
+        list(loaders.map(lambda kernel: finished(kernel).run, dict.fromkeys(kernels)))
     cache.put(workload, RECEIPT, binary=False)

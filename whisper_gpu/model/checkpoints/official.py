@@ -77,3 +77,9 @@ def alignment_heads(shape: tuple[int, ...], label: str) -> list[tuple[int, int]]
         names = [name for name in names if name in label]
     pairs = MODELS[names[0]].heads.split() if len(names) == 1 else []
     return [(int(layer), int(head)) for layer, head in (pair.split(":") for pair in pairs)]
+
+
+def default_model(on_gpu: bool, task: str = "transcribe") -> str:
+    if not on_gpu:
+        return "base"
+    return "large-v3" if task == "translate" else "turbo"  # turbo was not trained to translate

@@ -13,6 +13,8 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from whisper_gpu.audio import N_SAMPLES, SAMPLE_RATE, log10_mel, normalise_mel
+from whisper_gpu.audio.constants import N_FFT, N_FRAMES
+from whisper_gpu.audio.mel import LOG10_FLOOR
 from whisper_gpu.audio.vad import CHUNK
 from whisper_gpu.engine import Engine, Window
 from whisper_gpu.options import Options
@@ -123,8 +125,11 @@ def open_window(
     """Wait for a slot, and encode the excerpt followed by silence."""
 
     def mel() -> Tensor:
-        samples = pad(engine.upload(excerpt.samples), (0, N_SAMPLES - excerpt.n_samples))
+        # Frames further on see only silence, so they need no computing.
+        silence = min(2 * N_FFT, N_SAMPLES - excerpt.n_samples)
+        samples = pad(engine.upload(excerpt.samples), (0, silence))
         raw = log10_mel(engine.ops, samples, engine.config.n_mels)
+        raw = pad(raw, (0, N_FRAMES - raw.shape[1]), value=LOG10_FLOOR)
         return normalise_mel(raw, raw.max())
 
     return engine.window(mel, max_width, priority)

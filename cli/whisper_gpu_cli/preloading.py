@@ -1,0 +1,48 @@
+"""Waits that can pass while torch is imported: for NVIDIA's driver, and for the weights' disk.
+
+Both are only a head start. Loading the model does the same again, and reports whatever is wrong.
+"""
+
+import ctypes
+import os
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+from whisper_gpu.errors import ModelError
+from whisper_gpu.model.checkpoints import cache, hub, layout, official
+
+_DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
+_READ_BYTES = 16 << 20
+
+
+def preload(model: str | None, device: str | None, task: str, root: cache.CacheRoot) -> None:
+    # The driver reads this when it starts, which is before torch can set it.
+    os.environ.setdefault("CUDA_MODULE_LOADING", "LAZY")
+
+    def work() -> None:
+        on_gpu = str(device).lower() != "cpu" and _start_driver()
+        with suppress(ModelError, OSError):
+            _read_weights(model or official.default_model(on_gpu, task), root)
+
+    threading.Thread(target=work, name="whisper-gpu-preload", daemon=True).start()
+
+
+def _start_driver() -> bool:
+    """Whether there is a GPU. This takes none of its memory."""
+    try:
+        return bool(ctypes.CDLL(_DRIVER).cuInit(0) == 0)
+    except OSError:
+        return False
+
+
+def _read_weights(model: str, root: cache.CacheRoot) -> None:
+    """Into the system's file cache, where the model's map of the file then finds them."""
+    source = hub.source_of(model)
+    if place := source if isinstance(source, Path) else cache.whole_snapshot(source, root):
+        buffer = bytearray(_READ_BYTES)
+        for path in filter(Path.is_file, [place, *layout.weight_files(place)]):
+            with path.open("rb", buffering=0) as file:
+                while file.readinto(buffer):
+                    pass
