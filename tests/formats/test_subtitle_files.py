@@ -6,6 +6,7 @@ import xml.etree.ElementTree as ET
 from pathlib import Path
 
 import av
+import pysubs2
 import pytest
 import srt
 import webvtt
@@ -52,6 +53,7 @@ NOTE the end
 """
 ASS = """\
 [Script Info]
+; Timed twice
 Title: A film
 ScriptType: v4.00+
 
@@ -68,6 +70,10 @@ Dialogue: 1,0:00:05.00,0:00:07.00,Thought,Ana,0,0,0,,{\\pos(9,9)}Well, {\\i0}no.
 Comment: 0,0:00:01.00,0:00:02.00,Thought,,0,0,0,,to do
 Dialogue: 0,0:00:01.00,0:00:03.00,Thought,,0,0,0,,{\\p1}m 0 0 l 9 9
 Dialogue: 0,0:00:02.00,0:00:04.00,Thought,,0,0,0,,First
+
+[Aegisub Extradata]
+Data: 1,a,b
+Data: 2,c,d
 """
 CLEAN = {"srt": SRT, "vtt": VTT, "ass": ASS}
 AWKWARD = "<i>x</i> & {\\an8} {y} a\\Nb ]]> 会議 \uffff"
@@ -117,6 +123,9 @@ def test_files_as_people_save_them_give_the_same(format, saved):
         SRT.replace("\n", "\n\n"),
         SRT.replace("\n2\n", "\n\ufeff17\n"),
         SRT.replace(",500", ".5").replace("00:00:04,000 --> ", "0:0:4-->"),
+        SRT.replace(" --> ", "\t-->\t"),
+        SRT.replace("-->", "\u2014>"),
+        SRT + "\x1a",
     ],
 )
 def test_subrip_needs_no_numbers_or_exact_blank_lines(text):
@@ -128,6 +137,9 @@ def test_subrip_needs_no_numbers_or_exact_blank_lines(text):
     [
         (SRT.encode("cp1252"), "a.srt", "line 12 is not UTF-8"),
         (SRT.replace("00:00:04,000", "00:00:0x,000"), "a.srt", "line 7 has no valid times"),
+        (SRT.replace("04,000 --> ", "04,000 "), "a.srt", "line 7 has no valid times"),
+        (SRT.replace("04,000", "04, 000"), "a.srt", "line 7 has no valid times"),
+        (ASS.replace(",0,0,0,,First", ",First"), "a.ass", "line 15 lacks a field"),
         ("Dear Ana,\nhello", "a.srt", "no times"),
         ("hello", "a.vtt", "WEBVTT"),
         ("hello", "a.ass", "Events"),
@@ -138,6 +150,36 @@ def test_subrip_needs_no_numbers_or_exact_blank_lines(text):
 def test_a_bad_file_gets_its_cause(data, name, cause):
     with pytest.raises(TranscriptError, match=cause):
         load(data, name)
+
+
+@pytest.mark.parametrize("text", ["9:30 -> 10:15", "I <3 you > her"])
+@pytest.mark.parametrize("header", ["", "WEBVTT\n\n"])
+def test_text_that_resembles_times_or_a_tag_stays_text(header, text):
+    assert load(f"{header}00:00:01.000 --> 00:00:02.000\n{text}\n").text.strip() == text
+
+
+def test_the_columns_of_ass_are_those_of_its_format_lines():
+    text = (
+        "[Script Info]\n\n[V4+ Styles]\nFormat: Name, Italic\nStyle: Aside,-1\n\n[Events]\n"
+        "Format: Start, End, Style, Text\nDialogue: 0:00:01.00,0:00:03.00,Aside,Well, no, never\n"
+    )
+    transcript = load(text, "a.ass")
+    assert [cue.content for cue in srt.parse(written(transcript, "srt"))] == [
+        "<i>Well, no, never</i>"
+    ]
+    transcript.segments[0].end = 4.5
+    assert written(transcript, "ass") == text.replace("03.00", "04.50")
+
+
+def test_ssa_is_written_as_ass():
+    old = pysubs2.SSAFile.from_string(ASS).to_string("ssa")
+    new = pysubs2.SSAFile.from_string(written(load(old, "a.ssa"), "ass"))
+    assert new.format == "ass" and new.styles["Thought"].fontname == "Georgia"
+    assert new[0].text == r"{\pos(9,9)}Well, {\i0}no.\NNever."
+
+
+def test_ttml_keeps_its_language():
+    assert 'xml:lang="en"' in written(load(written(awkward(), "ttml"), "a.ttml"), "ttml")
 
 
 def test_other_formats_get_the_cues_their_emphasis_and_their_speakers():

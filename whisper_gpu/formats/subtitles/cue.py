@@ -1,10 +1,13 @@
 """One subtitle, whether it was laid out from words or read from a file."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from whisper_gpu.formats.subtitles.units import Unit
+
+WORD_JOINER = "\u2060"  # invisible; it stands in for the escapes that SubRip and ASS lack
 
 
 class Run(NamedTuple):
@@ -45,6 +48,22 @@ def runs_of(lines: Sequence[Sequence[Unit]], underlined: Unit | None = None) -> 
             else:
                 plain += unit.text
     return [run for run in (*runs, Run(plain)) if run.text]
+
+
+def as_shown(runs: list[Run]) -> list[Run]:
+    """Without our own escapes, and without blank lines, which would end a cue in SubRip."""
+    shown: list[Run] = []
+    for text, styles in runs:
+        text = re.sub(
+            r"(?<!\s)[^\S\n\r]*+[\n\r]\s*", "\n", re.sub(rf"(?<=[<{{\\-]){WORD_JOINER}", "", text)
+        )
+        if not shown or shown[-1].text.endswith("\n"):
+            text = text.lstrip()
+        if text:
+            shown.append(Run(text, styles))
+    while shown and not shown[-1].text.strip():
+        shown.pop()
+    return [*shown[:-1], *(run._replace(text=run.text.rstrip()) for run in shown[-1:])]
 
 
 def highlighted(cue: Cue) -> list[Cue]:

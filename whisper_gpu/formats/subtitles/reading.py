@@ -1,37 +1,35 @@
 """Subtitle files to cues, and back to the same files with only their times changed."""
 
-import copy
 import html
-import io
 import re
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 import pysubs2
-from pysubs2.formats.substation import parse_tags
 
 from whisper_gpu.errors import TranscriptError
-from whisper_gpu.formats.subtitles.cue import Cue, Run
-from whisper_gpu.formats.subtitles.writing import (
-    WORD_JOINER,
-    ass_name,
-    ass_text,
-    escape_ass,
-    render_ttml,
-    srt_times,
-    vtt_voice,
-)
+from whisper_gpu.formats.subtitles.cue import Cue, Run, as_shown
+from whisper_gpu.formats.subtitles.substation import Substation
+from whisper_gpu.formats.subtitles.writing import render_ttml, srt_times, vtt_voice
 from whisper_gpu.formats.text import clock, one_line, with_newlines
 
 _TIME = r"(?:\d{1,5}:)?\d{1,2}:\d{1,2}(?:[.,]\d{1,9})?"
-_TIMING = re.compile(rf"\s*({_TIME}) *--?> *({_TIME})(\s.*)?")
-_DAMAGED_TIMING = re.compile(r"\W*\d+:\d\S* *--> *\S*\d.*|\W*\d+:\d+:\S* *-->.*")
+# A word processor turns the arrow's hyphens into a dash.
+_ARROW = r"[^\S\n]*(?:[-\u2013\u2014]{1,3} ?>|→)[^\S\n]*"
+_TIMING = re.compile(rf"\s*({_TIME}){_ARROW}({_TIME})(\s.*)?")
+# Such a line would otherwise become text of the cue before, along with the whole of its own cue.
+_DAMAGED_TIMING = re.compile(
+    r"\W*\d+:\d\S* *--> *\S*\d.*|\W*\d+:\d+:.*-->.*"
+    r"|\W*\d+:\d+:\d+[.,:] ?\d+\W+\d+:\d+:\d+[.,:] ?\d+\W*"
+)
+_TTML_LANGUAGE = re.compile(r"""<(?:\w+:)?tt\s[^<>]*?xml:lang=["']([\w-]+)""")
 _VTT_BLOCK = re.compile(r"(?:NOTE|STYLE|REGION)(?:\s|$)")
 _VTT_TIME_TAG = re.compile(rf"<({_TIME})>")
 _VTT_VOICE = re.compile(r"<v(?:\.[^\s<>]*)?\s++([^<>]*)>")
 _MARKUP = {
     "srt": re.compile(r"(</?(?:[bius]|font(?:\s[^<>]*)?)>|\{\\[^{}]*\})", re.IGNORECASE),
-    "vtt": re.compile(r"(<rt>[^<>]*</rt>|</?\w[^<>]*>)"),  # ruby is a gloss, and is not spoken
+    # Ruby is a gloss, and is not spoken.
+    "vtt": re.compile(rf"(<rt>[^<>]*</rt>|</?[A-Za-z][^<>]*>|<{_TIME}>)"),
 }
 _STYLE_TAG = re.compile(r"<(/?)([bius])(?:\.[^<>]*)?>|\\([bius])([01])\b", re.IGNORECASE)
 # How each format begins. SubRip has no header, so it goes by its first cue.
@@ -39,7 +37,7 @@ _OPENINGS = {
     "vtt": re.compile(r"\s*WEBVTT"),
     "ass": re.compile(r"\s*\[Script Info\]", re.IGNORECASE),
     "ttml": re.compile(r"\s*<(?s:.{0,2000})http://www\.w3\.org/ns/ttml"),
-    "srt": re.compile(rf"\s*+(?:\d+\s+)?{_TIME} *--?> *{_TIME}"),
+    "srt": re.compile(rf"\s*+(?:\d+\s+)?{_TIME}{_ARROW}{_TIME}"),
 }
 ENDINGS = {"srt": "srt", "vtt": "vtt", "ass": "ass", "ssa": "ass", "ttml": "ttml", "dfxp": "ttml"}
 
@@ -56,10 +54,13 @@ def read_subtitles(text: str, ending: str) -> SubtitleFile | None:
     """None if neither the text nor its file's ending is that of subtitles."""
     found = (name for name, opening in _OPENINGS.items() if opening.match(text))
     format = next(found, ENDINGS.get(ending))
-    text = with_newlines(text).replace("\ufeff", "")  # joined files keep their marks
+    # Joined files keep their byte-order marks, and DOS ends a file with Ctrl-Z.
+    text = with_newlines(text).replace("\ufeff", "").removesuffix("\x1a")
     if format in ("srt", "vtt"):
         return _Blocks(format, text)
-    return _Events(format, text) if format else None
+    if format == "ass":
+        return Substation(text)
+    return _Ttml(text) if format else None
 
 
 class _Block(NamedTuple):
@@ -120,15 +121,20 @@ def _split_at_timings(text: str) -> tuple[list[re.Match[str]], list[list[str]]]:
     timings: list[re.Match[str]] = []
     between: list[list[str]] = [[]]
     for number, line in enumerate(text.split("\n"), start=1):
-        if timing := _TIMING.fullmatch(line):
+        if (timing := _TIMING.fullmatch(line)) and not _is_timetable(timing):
             timings.append(timing)
             between.append([])
-        elif "-->" in line and _DAMAGED_TIMING.fullmatch(line[:100]):
+        elif _DAMAGED_TIMING.fullmatch(line[:100]):
             raise TranscriptError(f"line {number} has no valid times: correct {line!r:.60}")
         else:
             between[-1].append(line)
     between[-1].append("")  # no cue follows, so the last line cannot be a cue's number
     return timings, between
+
+
+def _is_timetable(timing: re.Match[str]) -> bool:
+    """A cue may well say "9:30 -> 10:15"."""
+    return "-->" not in timing[0] and timing[1].replace(":", "", 1).isdecimal()
 
 
 def _end_of_text(format: str, lines: list[str]) -> int:
@@ -179,64 +185,26 @@ def _styled_runs(text: str, format: str) -> list[Run]:
         for slash, tag, override, switch in _STYLE_TAG.findall(part):
             change = styles.discard if slash or switch == "0" else styles.add
             change((tag or override).lower())
-    return _shown(runs)
+    return as_shown(runs)
 
 
-def _shown(runs: list[Run]) -> list[Run]:
-    """Without our own escapes, and without blank lines, which would end a cue in SubRip."""
-    shown: list[Run] = []
-    for text, styles in runs:
-        text = re.sub(
-            r"(?<!\s)[^\S\n\r]*+[\n\r]\s*", "\n", re.sub(rf"(?<=[<{{\\-]){WORD_JOINER}", "", text)
-        )
-        if not shown or shown[-1].text.endswith("\n"):
-            text = text.lstrip()
-        if text:
-            shown.append(Run(text, styles))
-    while shown and not shown[-1].text.strip():
-        shown.pop()
-    return [*shown[:-1], *(run._replace(text=run.text.rstrip()) for run in shown[-1:])]
+class _Ttml:
+    """Only its text and times, as pysubs2 reads none of its styles."""
 
+    format = "ttml"
 
-class _Events:
-    """ASS, its forerunner SSA, or TTML, as pysubs2 reads them."""
-
-    def __init__(self, format: str, text: str) -> None:
-        self.format = format
-        if format == "ass" and not re.search(r"(?im)^\s*\[Events\]", text):
-            raise TranscriptError("it has no [Events]: is this ASS?")
-        dialect = "ssa" if format == "ass" and re.search(r"(?i)\[V4 Styles\]", text) else format
+    def __init__(self, text: str) -> None:
         try:
-            self._file = pysubs2.SSAFile.from_file(io.StringIO(text.lstrip()), dialect)
+            events = pysubs2.SSAFile.from_string(text.lstrip(), "ttml")
         except (ValueError, LookupError, SyntaxError, NotImplementedError) as error:
             cause = f"{error} is missing" if isinstance(error, KeyError) else error
             remedy = "correct it, or save it as SubRip"
-            raise TranscriptError(f"cannot read it as {format} ({cause}): {remedy}") from error
-        self.cues = list(map(self._cue, self._file))
-
-    def _cue(self, event: pysubs2.SSAEvent) -> Cue:
-        styles = self._file.styles
-        own = styles.get(event.style, pysubs2.SSAStyle())
-        parts = parse_tags(event.text, own, styles) if self.format == "ass" else [(event.text, own)]
-        speaker, runs = one_line(event.name), []
-        for text, style in () if event.is_comment else parts:
-            flags = zip(
-                "bius", (style.bold, style.italic, style.underline, style.strikeout), strict=True
-            )
-            text = text.replace(r"\N", "\n").replace(r"\n", " ").replace(r"\h", "\xa0")
-            if not style.drawing:
-                runs.append(Run(text, "".join(tag for tag, is_set in flags if is_set)))
-        label = f"{speaker}: " if runs and runs[0].text.startswith(f"{speaker}: ") else ""
-        runs[:1] = [run._replace(text=run.text.removeprefix(label)) for run in runs[:1]]
-        return Cue(event.start, event.end, _shown(runs), label, speaker)
+            raise TranscriptError(f"cannot read it as ttml ({cause}): {remedy}") from error
+        self.cues = [
+            Cue(event.start, event.end, as_shown([Run(event.text.replace(r"\N", "\n"))]))
+            for event in events
+        ]
+        self._language = next(iter(_TTML_LANGUAGE.findall(text)), None)
 
     def with_times(self, cues: Sequence[Cue], language: str | None) -> str:
-        if self.format == "ttml":  # pysubs2 reads none of its styles
-            return render_ttml(cues, language)
-        file = copy.deepcopy(self._file)
-        for event, old, new in zip(file, self.cues, cues, strict=True):
-            event.start, event.end = new.start, new.end
-            if new.speaker != old.speaker:
-                event.name = ass_name(new)
-                event.text = event.text.replace(old.label, escape_ass(new.label), 1)
-        return ass_text(file)
+        return render_ttml(cues, self._language or language)

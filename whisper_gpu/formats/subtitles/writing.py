@@ -3,19 +3,14 @@
 import html
 import re
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 from whisper_gpu.errors import OptionError
-from whisper_gpu.formats.subtitles.cue import Cue, Run
+from whisper_gpu.formats.subtitles.cue import WORD_JOINER, Cue, Run
 from whisper_gpu.formats.text import clock, fit_for_xml
-
-if TYPE_CHECKING:
-    from pysubs2 import SSAFile
 
 # SubRip has no escapes. An invisible word joiner after these characters keeps players from
 # reading what follows as a tag, a style override or the times of another cue.
 _SRT_MARKUP = re.compile(r"<(?=/?[A-Za-z])|\{(?=\\)|--(?=>)")
-WORD_JOINER = "\u2060"
 # ASS has none either, and hides all that stands in braces. Their full-width forms show.
 _ASS_TEXT = str.maketrans({"{": "\uff5b", "}": "\uff5d", "\\": "\\" + WORD_JOINER, "\n": r"\N"})
 _ASS_LAST_TIME = 35_999_990  # milliseconds; it has one digit for the hours
@@ -65,6 +60,7 @@ def render_vtt(cues: Sequence[Cue]) -> str:
 def render_ass(cues: Sequence[Cue]) -> str:
     import pysubs2
 
+    check_ass_times(cues)
     file = pysubs2.SSAFile()
     # Sizes are in the units of this picture, which players scale to the video's.
     file.info |= {"PlayResX": "1920", "PlayResY": "1080"}
@@ -72,17 +68,16 @@ def render_ass(cues: Sequence[Cue]) -> str:
     for cue in cues:
         text = _marked_up(_with_label(cue), escape_ass, "{{\\{0}1}}{1}{{\\{0}0}}".format)
         file.append(pysubs2.SSAEvent(cue.start, cue.end, text, name=ass_name(cue)))
-    return ass_text(file)
+    return file.to_string("ass", header_notice="")
 
 
 def ass_name(cue: Cue) -> str:
     return cue.speaker.replace(",", ";")  # commas part the fields
 
 
-def ass_text(file: "SSAFile") -> str:
-    if any(event.end > _ASS_LAST_TIME for event in file):
+def check_ass_times(cues: Sequence[Cue]) -> None:
+    if any(cue.end > _ASS_LAST_TIME for cue in cues):
         raise OptionError("ass cannot hold times from 10 hours on: choose srt, vtt or ttml")
-    return file.to_string("ass", header_notice="")
 
 
 def render_ttml(cues: Sequence[Cue], language: str | None) -> str:
