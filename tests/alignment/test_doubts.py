@@ -37,6 +37,20 @@ def test_names_that_head_lines_are_not_put_to_the_model_but_a_short_answer_is(sp
     assert doubted(script, heard, speech) == [("No.", False)] * 2
 
 
+@pytest.mark.parametrize(
+    "label",
+    ["Dr. Lee: ", "**Lee:** ", "[00:00:{:02}] Lee: ", "0:{:02} ", "Lee  0:{:02}\n", "(0:{:02}) "],
+)
+def test_no_part_of_a_name_or_a_time_stamp_counts_as_spoken(label, speech):
+    lines = ["Does it hurt much?", "Do you take anything for it?", "When did all of this start?"]
+    speech.add(excerpt_of(0, 29))
+    words = split_words("\n".join(label.format(9 * n) + t for n, t in enumerate(lines)), "en")
+    said = " Um, ".join(lines).split()
+    place_words(words, heard_words(Word(f" {w}", n, n + 0.9, 1) for n, w in enumerate(said)))
+    assert find_stretches(words, speech) == []
+    assert [word.text.strip() for word in words if word.is_spoken] == " ".join(lines).split()
+
+
 def test_a_repeat_that_was_heard_once_is_timed_again_as_a_whole(speech):
     script, heard = "Yesterday evening we we walked home.", "Yesterday evening we walked home."
     assert doubted(script, heard, speech) == [("we we", True)]

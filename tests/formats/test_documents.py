@@ -112,3 +112,10 @@ def test_paragraphs_are_not_skipped_as_done_and_docx_is_refused_early(
     monkeypatch.setitem(sys.modules, "docx", None)
     assert main(["a.wav", "-f", "docx"]) == 2
     assert "whisper-gpu[docx]" in capsys.readouterr().err and len(model.heard) == 2
+
+
+def test_an_unspoken_name_opens_a_paragraph_at_the_time_of_its_speech():
+    rows = (0, 2, "Hello.", None), (2, 2, "\nBen:", None), (9, 10, " Yes?", None)
+    transcript = transcript_of(*rows)
+    transcript.segments[1].unheard = True
+    assert read(transcript, "txt") == ["[00:00:00] Hello.", "[00:00:09] Ben: Yes?"]

@@ -10,7 +10,7 @@ from whisper_gpu.text.sentences import SENTENCE_MARKS
 from whisper_gpu.transcription.speech.excerpt import CHUNK_SECONDS
 
 from . import thresholds
-from .script import ScriptWord
+from .script import STAMP, ScriptWord
 from .speech import SavedSpeech
 
 
@@ -65,14 +65,15 @@ def find_stretches(words: list[ScriptWord], speech: SavedSpeech) -> list[Stretch
 def _without_labels(words: list[ScriptWord]) -> list[ScriptWord]:
     """A speaker's name or a direction comes again and again, is no sentence, and is seldom heard.
 
-    The model could not judge those: having seen one in a window, it expects the next.
+    The model could not judge those: having seen one in a window, it expects the next. All time
+    stamps count as one label.
     """
     edges = [index for index, word in enumerate(words) if word.opens_phrase]
     places = defaultdict[str, list[range]](list)
     for first, stop in pairwise([*edges, len(words)]):
         text = "".join(word.text for word in words[first:stop]).strip()
         if text.isupper() or not text.endswith(SENTENCE_MARKS):
-            places[text].append(range(first, stop))
+            places[STAMP.sub("0:00", text)].append(range(first, stop))
 
     labels = set[int]()
     for own in places.values():

@@ -24,6 +24,9 @@ _JSON = re.compile(r'\s*(?:\[\s*)?\{\s*"')
 _NOT_SPOKEN = re.compile(r"[^a-z0-9]+")
 _DIGITS = str.maketrans({digit: 4 * digit for digit in "0123456789"})
 _ENDS_PHRASE, _OPENS_PHRASE = tuple(":)]\uff1a\uff09】"), tuple("([\uff08【")
+STAMP = re.compile(r"\d+(?::\d\d)+(?:[.,]\d+)?")  # as transcripts have before each turn
+_LEADING_STAMP = re.compile(rf"(?:\s*\n\s*)?{STAMP.pattern}")
+_EMPHASIS = "*_\\"  # Markdown's, which may stand around a name or a stamp
 
 
 @dataclass(frozen=True)
@@ -159,7 +162,9 @@ def _openings(before: str, text: str, language: str | None) -> tuple[bool, bool]
     """Whether the word opens a sentence, and whether it opens a phrase."""
     word, n_breaks = text.lstrip(), text.count("\n")
     if not n_breaks and before[-1].isalnum() and word[0].isalnum():
-        return False, False
+        return False, ":" in before and bool(_LEADING_STAMP.fullmatch(before))
+    before = before.strip().strip(_EMPHASIS)  # a title is known only without its line break
     is_sentence = n_breaks > word[0].islower() or ends_sentence(before, word, language)
-    is_phrase = bool(n_breaks) or before.endswith(_ENDS_PHRASE) or word.startswith(_OPENS_PHRASE)
+    is_bracketed = word.lstrip(_EMPHASIS).startswith(_OPENS_PHRASE)
+    is_phrase = bool(n_breaks) or before.endswith(_ENDS_PHRASE) or is_bracketed
     return is_sentence, is_sentence or is_phrase

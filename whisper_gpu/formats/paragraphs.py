@@ -39,8 +39,14 @@ def split_paragraphs(transcript: TranscriptData, layout: Layout) -> Iterator[Par
         cuts = [index for index, pause in enumerate(pauses, start=1) if pause >= _PAUSE]
         for span in pairwise([0, *cuts, len(segments)]):
             for first, stop in _short_spans(segments, pauses, *span):
-                time = clock(milliseconds(segments[first].start), always_hours=True)[:-4]
-                yield Paragraph(time, name, _pieces(segments[first:stop], layout.mark_doubtful))
+                own = segments[first:stop]
+                yield Paragraph(_time(own), name, _pieces(own, layout.mark_doubtful))
+
+
+def _time(segments: list[Segment]) -> str:
+    """A name that nobody says stands at the end of the speech before it."""
+    first = next((segment for segment in segments if not segment.unheard), segments[0])
+    return clock(milliseconds(first.start), always_hours=True)[:-4]
 
 
 def _name(segment: Segment) -> str:
@@ -50,9 +56,13 @@ def _name(segment: Segment) -> str:
 
 def _pause(before: Segment, after: Segment, language: str | None) -> float:
     """How good a place this is to end a paragraph, in seconds of pause after a sentence."""
-    if after.text.removesuffix(after.text.lstrip()).count("\n") > 1:  # a script's own paragraph
-        return math.inf
+    n_breaks = after.text.removesuffix(after.text.lstrip()).count("\n")
     is_end = ends_sentence(before.text, after.text, before.language or language)
+    # A script has its own paragraphs, and a name that nobody says opens a turn and stays with it.
+    if n_breaks > 1 or (n_breaks and after.unheard and is_end):
+        return math.inf
+    if before.unheard and not is_end:
+        return -math.inf
     return after.start - before.end - (0 if is_end else _SENTENCE_END)
 
 
