@@ -77,6 +77,26 @@ def test_a_refrain_is_placed_each_time():
     assert starts(placed(song, hearing(song))) == [5 * n for n in range(len(song))]
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_a_missing_line_is_not_filled_with_the_phrases_that_other_lines_share(seed):
+    chance = random.Random(seed)
+    moves = ["turn to the left", "step to the right", "clap your hands", "jump up and down"]
+    said = [f"{own[:8]} {' '.join(chance.choices(moves, k=2))}." for own in sentences(12, seed)]
+    heard = hearing(said)
+    for word in heard[5::11]:
+        word.key = "x" + word.key[1:]
+    kept = [0, 1, 2, 3, 6, 7, 8, 10, 11]
+    for n, own in zip(kept, placed([said[n] for n in kept], heard), strict=True):
+        assert all(5 * n <= word.start < 5 * (n + 1) for word in own)
+
+
+def test_text_that_only_repeats_is_placed_however_long_it_is():
+    chant = sentences(2) * 100
+    heard = hearing(chant)
+    del heard[7::10]
+    assert starts(placed(chant, heard)) == [5 * n for n in range(len(chant))]
+
+
 def test_numbers_may_be_spelled_out_and_words_divided_otherwise():
     [words] = placed(
         ["Late in 1851 they went in to the harbour office."],

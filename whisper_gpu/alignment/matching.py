@@ -47,7 +47,8 @@ class _Anchor(NamedTuple):
 def pair_letters(script: Letters, heard: Letters) -> np.ndarray:
     """For each letter of the script, the heard one in its place, or UNPAIRED. Pairs never cross."""
     pairs = np.full(len(script.text), UNPAIRED)
-    anchors = _trusted(_joined(_longest_chain(_seeds(script, heard))))
+    chain = _longest_chain(_seeds(script, heard))
+    anchors = _trusted(_joined(_unambiguous(chain, script.text, heard.text)))
     for at, there, length in anchors:
         pairs[at : at + length] = np.arange(there, there + length)
 
@@ -115,6 +116,32 @@ def _longest_chain(seeds: list[tuple[int, int]]) -> list[tuple[int, int]]:
             fitting.sort(key=lambda seed: abs(seed[0] - seed[1] - at + there))
         chain.append(fitting[0])
     return chain[::-1]
+
+
+def _unambiguous(chain: list[tuple[int, int]], script: str, heard: str) -> list[tuple[int, int]]:
+    """Without the seeds that come again nearby, as in a refrain or a list.
+
+    The chain takes no account of what its skips cost, so it can string such seeds over a missing
+    passage. They stay only where dynamic programming could not reach, and where nothing is missing.
+    """
+    links = [(0, 0), *chain, (len(script), len(heard))]
+    firm = [
+        index
+        for index, (at, there) in enumerate(chain, start=1)
+        if not (_recurs(script, at) or _recurs(heard, there))
+    ]
+    kept: list[tuple[int, int]] = []
+    for before, after in pairwise([0, *firm, len(links) - 1]):
+        sizes = links[after][0] - links[before][0], links[after][1] - links[before][1]
+        has_skip = abs(sizes[0] - sizes[1]) > thresholds.SLIP
+        is_left_open = has_skip and max(sizes) <= 2 * thresholds.REACH
+        kept += links[after if is_left_open else before + 1 : after + 1]
+    return kept[:-1]
+
+
+def _recurs(text: str, place: int) -> bool:
+    seed = text[place : place + SEED]
+    return text.count(seed, max(place - thresholds.NEARBY, 0), place + thresholds.NEARBY) > 1
 
 
 def _joined(chain: list[tuple[int, int]]) -> list[_Anchor]:

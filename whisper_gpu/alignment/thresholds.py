@@ -11,6 +11,7 @@ SQUEEZED = 0.08  # seconds; no word is said in less
 SEED = 12  # letters; about three words, which seldom agree by chance
 FIRM_ANCHOR = 24  # letters; a shorter anchor needs a neighbour that is in line with it
 IN_LINE = 30  # letters by which the texts between two such anchors may differ in length
+NEARBY = 400  # letters, or half a minute; a seed that comes again within this is no anchor
 PAIRS_A_SEED = 8  # on average; only the rarest seeds are used in text that repeats itself more
 
 # Between anchors, a letter that agrees scores 1, and one that is changed, added or lost costs 1.
