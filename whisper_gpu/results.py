@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
+from operator import methodcaller
 from typing import Any, ClassVar, SupportsIndex, TypeVar
 
 SCHEMA_VERSION = 1
@@ -40,7 +41,7 @@ def _fields_as_items(record: type[_R]) -> type[_R]:
             else:
                 self[key] = value
 
-        return property(lambda self: dict.get(self, key), assign)
+        return property(methodcaller("get", key), assign)
 
     for name in record._KEYS + record._OPTIONAL:
         if name in vars(record)["__slots__"]:

@@ -4,6 +4,7 @@ These functions take `pieces`: each token's bytes, which may begin or end inside
 """
 
 import codecs
+import functools
 import string
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -33,14 +34,15 @@ def split_words(runs: Sequence[Sequence[bytes]], *, spaced: bool) -> list[list[T
     A word starts at a space or a punctuation mark. In a language that is not `spaced`, a word is
     the shortest run of tokens that ends between two characters.
     """
-    utf8, stop = _Utf8("ignore"), 0
+    unfinished_character, stop = b"", 0
     words_of_runs = []
     for pieces in runs:
         words: list[TokenWord] = []
         text, first, end_of_run = "", stop, stop + len(pieces)
         for piece in pieces:
-            text, stop = text + utf8.decode(piece), stop + 1
-            unfinished_character, _ = utf8.getstate()
+            whole = unfinished_character + piece
+            characters, n_decoded = codecs.utf_8_decode(whole, "ignore", False)
+            text, stop, unfinished_character = text + characters, stop + 1, whole[n_decoded:]
             if not text or (unfinished_character and stop < end_of_run):
                 continue
             if words and spaced and text[0] != " " and text not in string.punctuation:
@@ -80,6 +82,7 @@ def spoken_length(text: bytes) -> int:
     return len(text) + 3 * (len(text) - len(text.translate(None, b"0123456789")))
 
 
+@functools.lru_cache(maxsize=4096)
 def ends_in_punctuation(piece: bytes) -> bool:
     return bool(piece) and unicodedata.category(piece.decode(errors="replace")[-1]).startswith("P")
 

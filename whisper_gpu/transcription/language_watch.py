@@ -47,15 +47,16 @@ class LanguageWatch:
         needed = thresholds.LEAST_SPEECH if self._language else 3 * thresholds.LEAST_SPEECH
         language = self._language = self._language or self._settle(detection)
         if excerpt.speech_seconds() >= needed and any(
-            code != language and p >= self._doubted_from(code) for code, p in detection.items()
+            p >= thresholds.TRACE and code != language and p >= self._doubted_from(code)
+            for code, p in detection.items()
         ):
             raise LanguageInDoubtError
         return language
 
     def _doubted_from(self, code: str) -> float:
-        """The probability for another language that puts a window in doubt."""
+        """The probability for another language that puts a window in doubt, if it is a trace."""
         unusual = thresholds.ABOVE_USUAL * self._usual.get(code, 0)
-        return max(thresholds.TRACE, min(unusual, thresholds.SURE))
+        return min(unusual, thresholds.SURE)
 
     async def split(self, excerpt: Excerpt) -> list[tuple[Excerpt, str]]:
         """The excerpt's stretches, each in the recording's language unless another is sure."""

@@ -28,7 +28,9 @@ def n_chunks(seconds: float) -> int:
 
 def runs(mask: np.ndarray) -> list[tuple[int, int]]:
     """The start and stop of each run of True."""
-    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).tolist()
+    padded = np.zeros(len(mask) + 2, bool)
+    padded[1:-1] = mask
+    edges = (padded[1:] != padded[:-1]).nonzero()[0].tolist()
     return list(zip(edges[::2], edges[1::2], strict=True))
 
 

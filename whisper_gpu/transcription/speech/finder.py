@@ -6,7 +6,7 @@ from bisect import bisect
 from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from torch import Tensor
@@ -79,9 +79,15 @@ class SpeechFinder(AsyncIterator[Excerpt]):
             share = self._engine.capacity // (_WINDOWS_A_BLOCK * _n_finders[self._engine])
             while len(self._hearings) <= max(min(2 * self._n_packed, share - 1), 0):
                 self._hearings.append(asyncio.create_task(self._hear_next()))
-            hearing = await self._hearings.popleft()
-            assert hearing is not None  # a short block comes first
-            await self._pack(hearing)
+            # All that have been heard go on together, so that their windows share an encoder pass.
+            heard = [await self._hearings.popleft()]
+            while self._hearings and _has_result(self._hearings[0]):
+                heard.append(self._hearings.popleft().result())
+            blocks = list(filter(None, heard))
+            if len(blocks[0].samples) < BLOCK:
+                self._ready += self._pack(blocks)
+            else:  # this copies megabytes, which would keep the engine's thread from the device
+                self._ready += await asyncio.to_thread(self._pack, blocks)
         return list(self._ready)[:count]
 
     async def __anext__(self) -> Excerpt:
@@ -104,19 +110,22 @@ class SpeechFinder(AsyncIterator[Excerpt]):
             return _Hearing(block, voice, [])
         return _Hearing(*await unmask(engine, block, voice, options.vad_parameters))
 
-    async def _pack(self, hearing: _Hearing) -> None:
-        samples, voice, masked = hearing
-        offset = self._n_packed * BLOCK / SAMPLE_RATE
-        for start, end, is_speech in masked:
-            # A time is in a clip when an odd number of edges come before it.
-            if bisect(self._options.clip_timestamps or (0,), offset + (start + end) / 2) % 2:
-                warning = _MASKED if is_speech else _SKIPPED
-                self.warnings.append(warning.format(offset + start, offset + end))
-        self._n_packed, self._has_ended = self._n_packed + 1, len(samples) < BLOCK
-        if self._has_ended:
-            self._ready += self._packer.add(samples, voice, last=True)
-        else:  # this copies megabytes, which would keep the engine's thread from the device
-            self._ready += await asyncio.to_thread(self._packer.add, samples, voice, last=False)
+    def _pack(self, blocks: list[_Hearing]) -> list[Excerpt]:
+        excerpts = []
+        for samples, voice, masked in blocks:
+            offset = self._n_packed * BLOCK / SAMPLE_RATE
+            for start, end, is_speech in masked:
+                # A time is in a clip when an odd number of edges come before it.
+                if bisect(self._options.clip_timestamps or (0,), offset + (start + end) / 2) % 2:
+                    warning = _MASKED if is_speech else _SKIPPED
+                    self.warnings.append(warning.format(offset + start, offset + end))
+            self._n_packed, self._has_ended = self._n_packed + 1, len(samples) < BLOCK
+            excerpts += self._packer.add(samples, voice, last=self._has_ended)
+        return excerpts
+
+
+def _has_result(task: asyncio.Task[Any]) -> bool:
+    return task.done() and not task.cancelled() and not task.exception()
 
 
 def open_window(

@@ -11,22 +11,30 @@ def with_words(segment: Segment) -> list[Segment | Word]:
     return [segment, *timed_words(segment)]
 
 
+def place(timed: Segment | Word, start: float, end: float, earliest: float, latest: float) -> None:
+    """Afterwards, earliest <= start <= end <= latest.
+
+    Every word comes here several times, on the engine's thread, and items are faster than fields.
+    """
+    if not earliest <= start <= end <= latest:
+        start = min(max(start, earliest), latest)
+        end = min(max(end, start), latest)
+    timed["start"], timed["end"] = start, end
+
+
 def clamp(timed: Segment | Word, earliest: float, latest: float) -> None:
-    """Afterwards, earliest <= start <= end <= latest."""
-    timed.start = min(max(timed.start, earliest), latest)
-    timed.end = min(max(timed.end, timed.start), latest)
+    place(timed, timed["start"], timed["end"], earliest, latest)
 
 
 def round_and_clamp(timed: Segment | Word, earliest: float, latest: float) -> None:
-    timed.start, timed.end = round(timed.start, 2), round(timed.end, 2)
-    clamp(timed, earliest, latest)
+    place(timed, round(timed["start"], 2), round(timed["end"], 2), earliest, latest)
 
 
 def put_in_order(words: Iterable[Word], earliest: float, latest: float) -> float:
     """Round the times, and start no word before the one before it ends. Returns the last end."""
     for word in words:
         round_and_clamp(word, earliest, latest)
-        earliest = word.end
+        earliest = word["end"]
     return earliest
 
 

@@ -76,12 +76,11 @@ def split_at_pauses(
 
         def merit(place: int) -> float:
             before, after = pause_at(place)
-            if binds_to_next(*around(place), language):
-                return -math.inf
             off_centre = thresholds.OFF_CENTRE_COST * abs((before - start) / (end - start) - 0.5)
             return after - before + thresholds.MARK_BONUS * (costs[place] == 0) - off_centre
 
-        cut = max(inside, key=merit)
+        ranked = sorted(inside, key=merit, reverse=True)
+        cut = next((p for p in ranked if not binds_to_next(*around(p), language)), inside[0])
         return divide(first, cut) + divide(cut, stop)
 
     sentence_ends = {0, len(text)} | {
@@ -132,6 +131,8 @@ def place_gaps(
     The places are chosen together (Viterbi): each is near its gap, and a stretch of speech that
     they leave without any word has a cost.
     """
+    if not gaps:
+        return []
     costs = dict(sorted(break_costs(tokenizer, text).items()))
     places, penalties, at = np.array(list(costs)), np.array(list(costs.values())), np.array(times)
     # Each place spans a range of time, because the alignment gives a mark part of the pause that

@@ -9,7 +9,7 @@ from whisper_gpu.tokenizer import Tokenizer
 
 from ..speech.excerpt import CHUNK_SECONDS, Excerpt
 from . import thresholds
-from .bounds import clamp, with_words
+from .bounds import place, with_words
 from .segments import find_pauses, place_gaps, text_tokens
 
 
@@ -68,5 +68,4 @@ def move_to_recording(excerpt: Excerpt, segments: list[Segment]) -> None:
         index = bisect_right(splices, excerpt.middle_of_speech(segment.start, segment.end))
         start, end, offset = pieces[index].start, pieces[index].end, [0.0, *splices][index]
         for timed in with_words(segment):
-            timed.start, timed.end = start + (timed.start - offset), start + (timed.end - offset)
-            clamp(timed, start, end)
+            place(timed, start + (timed.start - offset), start + (timed.end - offset), start, end)

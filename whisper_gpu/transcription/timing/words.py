@@ -52,11 +52,12 @@ def refine(
     n_frames: int,
 ) -> None:
     """Join marks to their words, trim the words that are too long, and keep all in the window."""
-    lengths = [word.end - word.start for word in chain(*words) if word.end > word.start]
-    typical = min(statistics.median(lengths or [0.0]), thresholds.LONGEST_TYPICAL_WORD)
+    lengths = [word.end - word.start for word in chain(*words)]
+    spoken = [length for length in lengths if length > 0]
+    typical = min(statistics.median(spoken or [0.0]), thresholds.LONGEST_TYPICAL_WORD)
     longest = 2 * typical
-    for previous, word in pairwise(chain(*words)):
-        if word.end - word.start > longest:  # it may hold the pause between two sentences
+    for (previous, word), length in zip(pairwise(chain(*words)), lengths[1:], strict=True):
+        if length > longest:  # it may hold the pause between two sentences
             if word.word in COMMON_SENTENCE_MARKS:
                 word.end = word.start + longest
             elif previous.word in COMMON_SENTENCE_MARKS:
@@ -123,12 +124,14 @@ def trim_to_speech(excerpt: Excerpt, words: list[Word]) -> None:
     pauses = find_pauses(excerpt)
     starts, ends = [start for start, _ in pauses], [end for _, end in pauses]
     for word in words:
-        last = bisect_right(starts, word.end) - 1  # the last pause to start before the word ends
-        if last >= 0 and word.start + thresholds.SHORT_WORD < starts[last] < word.end <= ends[last]:
-            word.end = starts[last]
+        start, end = word["start"], word["end"]
+        last = bisect_right(starts, end) - 1  # the last pause to start before the word ends
+        if last >= 0 and start + thresholds.SHORT_WORD < starts[last] < end <= ends[last]:
+            end = starts[last]
         # The alignment gives a hesitation that the text leaves out to the word after it.
         slowest = thresholds.SLOWEST_BYTE * spoken_length(word.word.encode())
-        word.start = max(word.start, word.end - (thresholds.WORD_ALLOWANCE + slowest))
-        last = bisect_right(starts, word.start) - 1
-        if last >= 0 and word.start + thresholds.DETECTOR_LAG < ends[last] < word.end:
-            word.start = ends[last] - thresholds.DETECTOR_LAG
+        start = max(start, end - (thresholds.WORD_ALLOWANCE + slowest))
+        last = bisect_right(starts, start) - 1
+        if last >= 0 and start + thresholds.DETECTOR_LAG < ends[last] < end:
+            start = ends[last] - thresholds.DETECTOR_LAG
+        word["start"], word["end"] = start, end
