@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from whisper_gpu import ModelError, OptionError, Segment, load_audio
+from whisper_gpu import ModelError, OptionError, Segment, Word, load_audio
 from whisper_gpu.faster_whisper import BatchedInferencePipeline, WhisperModel, decode_audio
 from whisper_gpu.faster_whisper.vad import VadOptions
 from whisper_gpu.options import Options
@@ -46,24 +46,46 @@ def test_info_comes_first_and_the_segments_when_they_are_asked_for(model, sample
     assert list(saved[1]["words"][0]) == ["start", "end", "word", "probability"]
 
 
-def test_a_batch_gives_one_segment_with_the_times_of_each_clip(model, monkeypatch):
-    spans = (0.1, 1, " a"), (1, 1.9, " b"), (3.02, 4.98, " c")
+def test_a_batch_gives_each_clip_its_own_text_in_the_order_given(model, samples):
+    speech = load_audio(samples[1].path)[:47840]
+    audio = np.concatenate([speech, speech, np.zeros(16000, np.float32)])
+    spans = [(2.99, 5.98), (0, 2.99), (6, 6)]
+    clips = [{"start": start, "end": end} for start, end in spans]
+    transcribe = BatchedInferencePipeline(model).transcribe
+    segments, info = transcribe(audio, "en", beam_size=1, clip_timestamps=clips)
+    found = [(s.start, s.end, s.text.count("young man")) for s in segments]
+    assert found == [(2.99, 5.98, 1), (0, 2.99, 1), (6, 6, 0)]
+    assert info.duration_after_vad == pytest.approx(5.98)
+    with pytest.warns(UserWarning, match="in seconds"):
+        transcribe(audio, "en", clip_timestamps=[{"start": 16000, "end": 32000}])
+
+
+def test_stretches_of_speech_share_a_window_and_keep_their_times(model, monkeypatch):
+    words = [Word(" b", 0.5, 1.1, 1), Word(" c", 1.1, 2, 1)]
     stream = MagicMock(**{"result.return_value.warnings": []})
-    stream.__iter__.return_value = [Segment(start=s, end=e, text=text) for s, e, text in spans]
-    monkeypatch.setattr(model.model, "stream", lambda *_, **__: stream)
-    clips = [{"start": 0, "end": 2}, {"start": 2, "end": 3}, {"start": 3, "end": 9}]
-    audio = np.zeros(80000, np.float32)
-    segments, _ = BatchedInferencePipeline(model).transcribe(audio, "en", clip_timestamps=clips)
-    assert [(s.id, s.start, s.end, s.text) for s in segments] == [
-        (1, 0, 2, " a b"),
-        (2, 3, 5, " c"),
+    stream.__iter__.return_value = [
+        Segment(start=0, end=1, text=" a"),
+        Segment(start=0.5, end=2, text=" b c", words=words),
+        Segment(start=1, end=30, text=" d"),
     ]
+    monkeypatch.setattr(model.model, "find_speech", lambda *_, **__: [(1, 2), (5, 7)])
+    monkeypatch.setattr(model.model, "stream", start := Mock(return_value=stream))
+    segments = list(model.transcribe(np.zeros(160000, np.float32), "en", vad_filter=True)[0])
+    assert len(start.call_args[0][0]) == 48000 and not start.call_args[1]["vad_filter"]
+    assert [(s.start, s.end) for s in segments] == [(1, 2), (1.5, 6), (5, 7)]
+    assert [(w.start, w.end) for w in segments[1].words] == [(1.5, 2), (5.1, 6)]
+
+
+def test_info_has_the_languages_code(model):
+    assert model.transcribe(SILENCE, "German")[1].language == "de"
+    assert model.transcribe(SILENCE, "auto", vad_filter=True)[1].language == "en"
 
 
 def test_no_speech_gives_no_segments(model):
     for each in (model, BatchedInferencePipeline(model=model)):
         segments, info = each.transcribe(SILENCE[:0])
         assert (list(segments), info.language_probability, info.duration) == ([], 0, 0)
+        assert not list(each.transcribe(SILENCE, "en", vad_filter=True)[0])
 
 
 @pytest.mark.parametrize(
@@ -82,7 +104,8 @@ def test_no_speech_gives_no_segments(model):
         (False, {"hotwords": "Mr Dashwood, a.txt"}, {"hotwords": ("Mr Dashwood", "a.txt")}),
         (False, {"prefix": "And"}, {"mode": "parallel", "prefix": "And"}),
         (False, {"multilingual": True}, {"multilingual": True, "language": None}),
-        (True, {"clip_timestamps": [{"start": 0, "end": 1}]}, {"vad_filter": False}),
+        (False, {"hotwords": ["Mr Dashwood"]}, {"hotwords": ("Mr Dashwood",)}),
+        (False, {"clip_timestamps": "0,1", "vad_filter": True}, {"clip_timestamps": (0, 1)}),
         (
             True,
             {"chunk_length": 10, "vad_parameters": VadOptions(speech_pad_ms=5)},

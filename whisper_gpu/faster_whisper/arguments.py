@@ -2,14 +2,16 @@
 
 import dataclasses
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from inspect import currentframe
 from itertools import takewhile
 from traceback import walk_stack
 from typing import Any
 
+from whisper_gpu.clips import CLIPS
 from whisper_gpu.errors import OptionError
+from whisper_gpu.faster_whisper.pieces import Span
 from whisper_gpu.faster_whisper.vad import VadOptions
 from whisper_gpu.options import Options
 from whisper_gpu.suggestions import meant_name
@@ -94,7 +96,7 @@ def read_arguments(arguments: dict[str, Any], *, is_batched: bool) -> Transcript
     elif options.chunk_length not in (None, _WINDOW_SECONDS):
         warn_of_ignored("chunk_length", "only BatchedInferencePipeline has shorter windows")
 
-    if options.clip_timestamps not in ("0", None, []):  # clips take the place of the filter
+    if _edges_of_clips(options):  # clips take the place of the filter
         options.vad_filter = False
     vad = options.vad_parameters or VadOptions()
     options.vad_parameters = vad = VadOptions(**vad) if isinstance(vad, dict) else vad
@@ -109,7 +111,9 @@ def our_options(options: TranscriptionOptions, *, is_batched: bool) -> dict[str,
     vad: Any = options.vad_parameters
     longest = {"max_speech_duration_s": min(vad.max_speech_duration_s, _WINDOW_SECONDS)}
     # Its hotwords are a prompt, so they often have only spaces between them.
-    terms = options.hotwords or ""
+    terms: Any = options.hotwords or ""
+    if isinstance(terms, str):
+        terms = [terms] if "," in terms else terms.split()
     return ours | {
         "mode": "parallel" if _is_parallel(options, is_batched) else "sequential",
         "condition_on_previous_text": options.condition_on_previous_text,
@@ -117,10 +121,29 @@ def our_options(options: TranscriptionOptions, *, is_batched: bool) -> dict[str,
         "temperature": options.temperatures,
         "logprob_threshold": options.log_prob_threshold,
         "sample_len": options.max_new_tokens,
-        "hotwords": [terms] if "," in terms else terms.split(),
+        "hotwords": terms,
         "vad_filter": options.vad_filter,
         "vad_parameters": (vars(vad) if options.vad_filter else {}) | longest,
     }
+
+
+def clips_of(options: TranscriptionOptions, duration: float) -> list[Span] | None:
+    """In the order given, and each by itself even if they overlap."""
+    given: Any = options.clip_timestamps
+    if not (edges := _edges_of_clips(options)):
+        return None
+    if isinstance(given[0], Mapping):
+        edges = tuple(float(clip[edge]) for clip in given for edge in ("start", "end"))
+    if max(edges[::2]) > duration:
+        reason = f"the audio ends at {duration:g} s, and their times are in seconds"
+        warn_of_ignored("the late clip_timestamps", reason)
+    times = [min(edge, duration) for edge in (*edges, duration)]
+    return list(zip(times[::2], times[1::2], strict=False))
+
+
+def _edges_of_clips(options: TranscriptionOptions) -> tuple[float, ...]:
+    given = options.clip_timestamps
+    return () if given is None else CLIPS.check("clip_timestamps", given)
 
 
 def _is_parallel(options: TranscriptionOptions, is_batched: bool) -> bool:

@@ -3,28 +3,29 @@
 import dataclasses
 import logging
 import os
-from bisect import bisect
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import count, groupby
+from itertools import count
 from typing import Any
 
+import numpy as np
 import torch
 
 import whisper_gpu
 from whisper_gpu.audio import SAMPLE_RATE, AudioSource
-from whisper_gpu.clips import CLIPS
 from whisper_gpu.errors import NoSpeechError, OptionError
 from whisper_gpu.faster_whisper.arguments import (
     TranscriptionOptions,
+    clips_of,
     our_options,
     read_arguments,
     warn_of_ignored,
 )
+from whisper_gpu.faster_whisper.pieces import Span, restored, samples_of, whole_clip
 from whisper_gpu.faster_whisper.utils import checked_name
 from whisper_gpu.faster_whisper.vad import VadOptions
 from whisper_gpu.formats.terminal import ProgressBar
-from whisper_gpu.results import joined_segments
+from whisper_gpu.options import Options
 
 _OUR_SETTINGS = ("batch_size", "max_memory", "backend")  # of `load_model`
 _COMPUTE_TYPES = {"default": None, "auto": None} | dict.fromkeys(
@@ -150,32 +151,70 @@ class WhisperModel:
         # 1. `info` is whole before any text is decoded, so the audio is read and heard first.
         samples = whisper_gpu.load_audio(audio)
         duration = spoken = len(samples) / SAMPLE_RATE
-        if theirs.vad_filter:
-            spoken = sum(end - start for start, end in self.model.find_speech(samples, **options))
+        clips = clips_of(theirs, duration) if is_batched else None
+        speech = self.model.find_speech(samples, **options) if theirs.vad_filter else clips
+        if speech is not None:
+            spoken = sum(end - start for start, end in speech)
         probability, probabilities = 1.0, None
-        if language is None:
-            language, probability, probabilities = self._detect(samples, options)
+        if (code := Options.parse(language=language).language) is None:
+            code, probability, probabilities = self._detect(samples, options)
+            language = code
         self.logger.info("%.1f s of audio, of which %.1f s are decoded", duration, spoken)
         vad: Any = theirs.vad_parameters if theirs.vad_filter else None
-        info = TranscriptionInfo(
-            language, probability, duration, spoken, probabilities, theirs, vad
-        )
+        info = TranscriptionInfo(code, probability, duration, spoken, probabilities, theirs, vad)
 
-        # 2. The stream refuses bad options now, and starts with the first segment asked for.
+        # 2. Bad options are refused now, and the work starts with the first segment asked for.
         options |= {"task": task, "language": None if theirs.multilingual else language}
         bar = ProgressBar(enabled=log_progress)
-        stream = self.model.stream(samples, on_progress=bar.show, **options)
+        if clips:
+            ours = self._decode_apart(samples, clips, options, bar)
+        elif speech is not None and options["mode"] == "sequential":
+            unfiltered = options | {"vad_filter": False, "vad_parameters": {}}
+            ours = restored(self._decode(samples_of(samples, speech), unfiltered, bar), speech)
+        else:
+            ours = self._decode(samples, options, bar)
 
         def segments() -> Iterator[Segment]:
-            ours: Iterable[whisper_gpu.Segment] = stream
-            if is_batched and theirs.without_timestamps and not theirs.word_timestamps:
-                ours = _one_for_each_clip(ours, theirs.clip_timestamps, duration)
             with bar:
                 yield from map(_their_segment, ours, count(1))
-            for warning in stream.result().warnings:
-                self.logger.warning("%s", warning)
 
         return segments(), info
+
+    def _decode(
+        self, samples: np.ndarray, options: dict[str, Any], bar: ProgressBar
+    ) -> Iterator[whisper_gpu.Segment]:
+        stream = self.model.stream(samples, on_progress=bar.show, **options)
+
+        def segments() -> Iterator[whisper_gpu.Segment]:
+            yield from stream
+            self._log_warnings(stream.result())
+
+        return segments()
+
+    def _decode_apart(
+        self, samples: np.ndarray, clips: list[Span], options: dict[str, Any], bar: ProgressBar
+    ) -> Iterator[whisper_gpu.Segment]:
+        inputs = (samples_of(samples, [clip]) for clip in clips)
+        whole: dict[str, Any] = options | {"clip_timestamps": None}
+        outcomes = self.model.transcribe_many(inputs, **whole)
+
+        def segments() -> Iterator[whisper_gpu.Segment]:
+            for number, (outcome, clip) in enumerate(zip(outcomes, clips, strict=True), 1):
+                if outcome.error:
+                    raise outcome.error
+                assert outcome.result is not None
+                self._log_warnings(outcome.result)
+                bar.show(number, len(clips), f"{number} clips")
+                timed = list(restored(outcome.result.segments, [clip]))
+                if options["without_timestamps"]:
+                    timed = [whole_clip(timed, clip, has_words=options["word_timestamps"])]
+                yield from timed
+
+        return segments()
+
+    def _log_warnings(self, transcript: whisper_gpu.Transcript) -> None:
+        for warning in transcript.warnings:
+            self.logger.warning("%s", warning)
 
     def _detect(self, audio: AudioSource, options: dict[str, Any]) -> Detection:
         try:
@@ -216,21 +255,6 @@ def _device(device: str, device_index: int | list[int]) -> str | None:
     if device == "cuda" or (device == "auto" and index):
         return f"cuda:{index}"
     return None if device == "auto" else device
-
-
-def _one_for_each_clip(
-    segments: Iterable[whisper_gpu.Segment], clips: object, duration: float
-) -> Iterator[whisper_gpu.Segment]:
-    """Programs that give clips, such as speakers' turns, match the segments to them by time."""
-    edges = CLIPS.check("clip_timestamps", clips or ())  # start, end, start and so on
-    starts, ends = edges[::2], [*edges[1::2], duration]
-    if not edges:
-        yield from segments
-        return
-    for number, group in groupby(segments, lambda s: bisect(starts[1:], (s.start + s.end) / 2)):
-        joined = joined_segments(list(group))
-        joined.start, joined.end = starts[number], min(ends[number], duration)
-        yield joined
 
 
 def _their_segment(segment: whisper_gpu.Segment, number: int) -> Segment:

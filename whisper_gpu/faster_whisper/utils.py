@@ -1,10 +1,11 @@
 """faster-whisper's names of models, and fetching the weights that they were converted from."""
 
 import os
+from pathlib import Path
 
 from whisper_gpu.errors import ModelError, OptionError
 from whisper_gpu.model.checkpoints import available_models, cached_models
-from whisper_gpu.model.checkpoints.cache import openai_copy
+from whisper_gpu.model.checkpoints.cache import is_whole, openai_copy
 from whisper_gpu.model.checkpoints.hub import locate, source_of
 from whisper_gpu.model.checkpoints.official import NAMES, original_repository
 from whisper_gpu.utils import format_timestamp
@@ -20,10 +21,10 @@ def download_model(
     revision: str | None = None,
     use_auth_token: str | bool | None = None,
 ) -> str:
-    """Returns a path that `WhisperModel` takes. `output_dir` gets the layout of a cache."""
+    """Returns a path that `WhisperModel` takes, as it does `output_dir`, which becomes a cache."""
     root = output_dir or cache_dir
     name = checked_name(size_or_id, root, local_files_only, revision, use_auth_token)
-    return os.fspath(openai_copy(name, root) or locate(name, root))
+    return os.fspath((not output_dir and openai_copy(name, root)) or locate(name, root))
 
 
 def checked_name(
@@ -39,7 +40,9 @@ def checked_name(
     if isinstance(token, str) and token != os.environ.get("HF_TOKEN"):
         raise OptionError("use_auth_token is not passed on: put the token in HF_TOKEN")
     name = os.fspath(given)
-    if not os.path.isdir(name) and (repository := original_repository(name)):
+    if os.path.isdir(name):
+        return _downloaded_into(Path(name)) or name
+    if repository := original_repository(name):
         name = NAMES[repository]
     if local_files_only and isinstance(source := source_of(name), str):
         cached = {model.name for model in cached_models(root)}
@@ -49,3 +52,12 @@ def checked_name(
                 f"run whisper-gpu download {name}, or drop local_files_only"
             )
     return name
+
+
+def _downloaded_into(folder: Path) -> str | None:
+    """The model that `download_model` put there, which may lie beside an earlier conversion."""
+    found = [] if is_whole(folder) else cached_models(folder)
+    paths = [os.fspath(model.path) for model in found if model.path.is_dir()]
+    if len(paths) > 1:
+        raise ModelError(f"{folder} holds {len(paths)} models: give one of {', '.join(paths)}")
+    return paths[0] if paths else None
