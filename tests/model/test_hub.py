@@ -14,6 +14,7 @@ from safetensors.torch import save
 from tests.model.mock_hub import MockHub
 from tests.model.writers import write_pt
 from whisper_gpu.errors import ModelError
+from whisper_gpu.faster_whisper import WhisperModel, download_model
 from whisper_gpu.model.checkpoints import available_models, cached_models, open_checkpoint
 from whisper_gpu.model.checkpoints.hub import locate
 from whisper_gpu_cli.main import main
@@ -131,6 +132,31 @@ def test_the_command_downloads_all_that_is_needed_offline(
     assert main(["download", "small", "base", "--diarize", "no", "--model_dir", str(tmp_path)]) == 1
     said = capsys.readouterr().err
     assert "whisper-small is not in" in said and "base is ready" in said and len(asked) == 1
+
+
+def test_a_folder_for_another_machine_gets_the_weights_themselves(
+    hub, narrow, bare_machine, tmp_path
+):
+    hub.files = {"model.safetensors": save(narrow.state_dict())}
+    write_pt(narrow, bare_machine / "base.pt")
+    flags = "--diarize", "no", "--model_dir", str(tmp_path / "models")
+    assert main(["download", "Systran/faster-whisper-base", *flags]) == 0
+    (bare_machine / "base.pt").unlink()
+    assert [model.name for model in cached_models(tmp_path / "models")] == ["base"]
+
+
+def test_faster_whispers_programs_load_the_folder_that_they_downloaded_to(
+    hub, narrow, bare_machine, tmp_path, monkeypatch
+):
+    hub.files, folder = {"model.safetensors": save(narrow.state_dict())}, tmp_path / "model"
+    write_pt(narrow, bare_machine / "base.pt")
+    download_model("base", output_dir=str(folder))
+    (folder / "model.bin").write_bytes(b"an earlier conversion")
+    monkeypatch.setattr("whisper_gpu.load_model", lambda name, *_, **__: open_checkpoint(name))
+    assert WhisperModel(folder).model.config.n_state == 64
+    download_model("small", output_dir=str(folder))
+    with pytest.raises(ModelError, match="holds 2 models"):
+        WhisperModel(folder)
 
 
 def test_an_offline_machine(hub, monkeypatch):
