@@ -12,6 +12,7 @@ from whisper_gpu.server.address import bind
 from whisper_gpu.server.settings import KEY_VARIABLE, Settings
 from whisper_gpu_cli import model_flags
 from whisper_gpu_cli.console import Console
+from whisper_gpu_cli.download import original_name
 from whisper_gpu_cli.parsing import Parser, Section, number, whole
 
 if TYPE_CHECKING:
@@ -78,6 +79,7 @@ def run(arguments: argparse.Namespace, console: Console) -> int:
         source_of(name)  # a misspelling should not wait for the first request that needs it
 
     def load(name: str | None) -> "Model":
+        name = name and original_name(name)
         model = model_flags.load(argparse.Namespace(**vars(arguments) | {"model": name}), console)
         # Without a stated size, a full batch could take the whole of a card that others share.
         if model.device.type == "cuda" and (arguments.batch_size or arguments.max_memory):
@@ -89,7 +91,10 @@ def run(arguments: argparse.Namespace, console: Console) -> int:
 
         server = Server(model, settings, load)
         server.run([socket])
+        # An ordinary exit would wait for a download under way, or for a device that hangs.
         if failure := server.service.health.failure:
             console.error(failure)
-            os._exit(_DEVICE_FAILED)  # closing the model would wait for a device that may hang
+            os._exit(_DEVICE_FAILED)
+        if server.force_exit:
+            os._exit(0)
     return 0

@@ -24,8 +24,8 @@ def answered(held, request, transcript=None):
 
 def test_the_names_that_mean_the_default_model(serve, held, clip):
     create = serve(held).openai().audio.transcriptions.create
-    ours = "openai/whisper-tiny", "Systran/faster-whisper-tiny"
-    for name in (*openai.types.AudioModel.__args__, *ours):
+    ours = "openai/whisper-tiny", "whisper-tiny", "Systran/faster-whisper-tiny"
+    for name in (*openai.types.AudioModel.__args__, "gpt-4o-mini-transcribe-2025-03-20", *ours):
         answer, _ = answered(held, lambda name=name: create(file=clip, model=name))
         assert answer.text == "yes"
         languages = answer.languages and [language.code for language in answer.languages]
@@ -79,6 +79,13 @@ def test_litellm_asks_for_the_duration_and_passes_on_what_it_does_not_know(serve
     assert (raw.parse().duration, raw.parse().warnings) == (1, [warning])
     assert json.loads(raw.headers["Whisper-Warnings"]) == [warning]
     assert "user" not in options
+
+
+def test_vercels_sdk_asks_for_segments_whatever_the_format(serve, held):
+    fields = {"response_format": "json", "temperature": 0, "timestamp_granularities[]": "segment"}
+    connection = serve(held).start_post(form(file_part(), model="gpt-4o-transcribe", **fields))
+    held.next_call().future.set_result(said("yes"))
+    assert json.loads(reply_on(connection).body)["text"] == "yes"
 
 
 def test_many_unknown_fields_fit_a_header(serve, held):

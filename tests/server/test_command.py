@@ -19,6 +19,10 @@ from whisper_gpu_cli import serve as command
 from whisper_gpu_cli.main import main
 
 
+def stopped_server(failure=None, force_exit=False):
+    return Mock(force_exit=force_exit, **{"service.health.failure": failure})
+
+
 def test_sigterm_finishes_the_work_in_flight(clip, spool):
     with subprocess.Popen(
         [sys.executable, "-m", "whisper_gpu_cli", "serve", "--model=tiny", "--port=0"],
@@ -94,20 +98,34 @@ def test_bad_flags_are_refused_before_a_model_loads(flags, cause, capsys, monkey
 def test_only_a_gpu_server_of_a_stated_size_warms_up(device, flags, n_warm_ups, monkeypatch):
     model = MagicMock(device=torch.device(device))
     monkeypatch.setattr(command.model_flags, "load", lambda *_: model)
-    server = Mock(**{"service.health.failure": None})
+    server = stopped_server()
     monkeypatch.setattr("whisper_gpu.server.running.Server", lambda *_: server)
     assert main(["serve", "--port=0", *flags]) == 0
     assert model.warm_up.call_count == n_warm_ups
 
 
-def test_the_process_exits_with_1_when_its_device_has_failed(capsys, monkeypatch):
+@pytest.mark.parametrize(("failure", "status"), [(DeviceError("the GPU has failed"), 1), (None, 0)])
+def test_abandoned_work_does_not_delay_the_exit(failure, status, capsys, monkeypatch):
     monkeypatch.setattr(command.model_flags, "load", lambda *_: MagicMock())
-    server = Mock(**{"service.health.failure": DeviceError("the GPU has failed")})
+    server = stopped_server(failure, force_exit=True)
     monkeypatch.setattr("whisper_gpu.server.running.Server", lambda *_: server)
     monkeypatch.setattr(os, "_exit", sys.exit)
-    with pytest.raises(SystemExit, match="1"):
+    with pytest.raises(SystemExit, match=str(status)):
         main(["serve", "--port=0"])
-    assert "error: the GPU has failed" in capsys.readouterr().err
+    assert ("error: the GPU has failed" in capsys.readouterr().err) == bool(failure)
+
+
+def test_a_conversions_id_serves_the_original_weights(monkeypatch):
+    def make_server(model, settings, load):
+        for name in settings.models:
+            load(name)
+        return stopped_server()
+
+    monkeypatch.setattr(command.model_flags, "load", load := MagicMock())
+    monkeypatch.setattr("whisper_gpu.server.running.Server", make_server)
+    names = "--model=Systran/faster-whisper-tiny", "--models=turbo,Systran/faster-whisper-base"
+    assert main(["serve", "--port=0", *names]) == 0
+    assert [call[0][0].model for call in load.call_args_list] == ["tiny", "turbo", "base"]
 
 
 def test_a_missing_extra_gives_the_pip_command(capsys, monkeypatch):

@@ -3,7 +3,9 @@
 import json
 import logging
 import socket
-from contextlib import ExitStack
+import threading
+from contextlib import ExitStack, closing
+from unittest.mock import Mock
 
 import openai
 import pytest
@@ -140,3 +142,25 @@ def test_a_failed_device_fails_health_and_stops_the_server(serve, device, clip, 
         wait_until(lambda: not server._thread.is_alive())
         failure = server.server.service.health.failure
         assert isinstance(failure, DeviceError) and "illegal memory access" in str(failure)
+
+
+@pytest.mark.parametrize("cause", ["failure", "signals"])
+def test_a_load_that_hangs_does_not_keep_the_server_from_stopping(
+    serve, held, spool, monkeypatch, cause
+):
+    monkeypatch.setattr("whisper_gpu.server.running._LAST_ANSWERS", 0)
+    release = threading.Event()
+    load = Mock(side_effect=lambda name: release.wait() and held)
+    server = serve(held, load=load, models=["base"])
+    try:
+        with closing(server.start_post(form(file_part(), model="base"))):
+            wait_until(lambda: load.called)
+            if cause == "failure":
+                held.check = Mock(side_effect=DeviceError("the GPU hangs"))
+                server.server._loop.call_soon_threadsafe(server.server.service.health.doubt)
+            else:
+                server.close()
+            wait_until(lambda: not server._thread.is_alive())
+        assert not any(spool.iterdir())
+    finally:
+        release.set()

@@ -70,6 +70,12 @@ def test_the_query_becomes_options(serve, held):
     assert answered(held, lambda: post(url, b"sound"))[0].text == "yes\n"
 
 
+def test_counts_of_speakers_do_not_outweigh_diarize_false(serve, held):
+    url, query = f"{serve(held).url}/asr", {"diarize": False, "min_speakers": 1, "max_speakers": 2}
+    _, options = answered(held, lambda: post(url, b"sound", **query))
+    assert [options.get(name) for name in query] == [False, None, None]
+
+
 @pytest.mark.parametrize("path", ["/asr", "/detect-language"])
 def test_the_limits_hold(serve, tiny_model, spool, path):
     server = serve(tiny_model, max_upload_mb=0.1, max_audio_seconds=2, max_queue=1)

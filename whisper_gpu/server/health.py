@@ -1,6 +1,7 @@
 """Notices that the device has failed. CUDA then refuses all work until the process ends."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from whisper_gpu.errors import DeviceError
@@ -14,6 +15,8 @@ class Health:
     def __init__(self, models: Models) -> None:
         self.failure: DeviceError | None = None
         self._models, self._is_in_doubt = models, asyncio.Event()
+        # Not the loop's pool, where a check would queue behind requests and hold up the exit.
+        self._thread = ThreadPoolExecutor(1, "whisper-gpu-health")
 
     def doubt(self) -> None:
         """A request has failed through no fault of its own, so check at once."""
@@ -33,6 +36,6 @@ class Health:
                 self._is_in_doubt.clear()
                 for served in self._models.all:
                     if served.model:
-                        await asyncio.to_thread(served.model.check)
+                        await asyncio.wrap_future(self._thread.submit(served.model.check))
         except DeviceError as error:
             self.failure = error

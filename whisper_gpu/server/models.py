@@ -2,8 +2,10 @@
 
 import asyncio
 import logging
+import re
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
@@ -17,10 +19,9 @@ from whisper_gpu.server.settings import Settings
 
 ALIAS = "whisper-1"
 # OpenAI's and Azure's names, which all stand for the default model.
-_ALIASES = (
-    ALIAS, "whisper", "gpt-transcribe", "gpt-4o-transcribe", "gpt-4o-transcribe-diarize",
-    "gpt-4o-mini-transcribe", "gpt-4o-mini-transcribe-2025-12-15",
-)  # fmt: skip
+_ALIASES = re.compile(
+    r"whisper(-1)?|gpt-(4o-(mini-)?)?transcribe(-diarize)?(-\d{4}-\d\d-\d\d)?", re.ASCII
+)
 
 _log = logging.getLogger("whisper_gpu")
 
@@ -35,6 +36,8 @@ class ServedModel:
         # The tasks, with or without speaker labels, that can start without loading anything.
         self._ready: set[tuple[Task, bool]] = {("transcribe", False)} if model else set()
         self._changing = asyncio.Lock()
+        # Not the loop's pool, whose end waits for a download or for a device that hangs.
+        self._thread = ThreadPoolExecutor(1, "whisper-gpu-loading")
         self._n_users, self._last_use = 0, time.monotonic()
 
     @property
@@ -50,7 +53,7 @@ class ServedModel:
             if need not in self._ready:
                 async with self._changing:
                     if need not in self._ready:
-                        await asyncio.to_thread(self._prepare, *need)
+                        await asyncio.wrap_future(self._thread.submit(self._prepare, *need))
                         self._ready.add(need)
             assert self.model
             yield self.model
@@ -63,7 +66,7 @@ class ServedModel:
         if self.model and self.is_loaded and is_idle:
             self._ready.clear()
             async with self._changing:
-                await asyncio.to_thread(self.model.unload)
+                await asyncio.wrap_future(self._thread.submit(self.model.unload))
             _log.info("unloaded %s", self.name)
 
     def _prepare(self, task: Task, diarize: bool) -> None:
@@ -92,12 +95,12 @@ class Models:
     def find(self, name: str) -> ServedModel:
         if served := self._by_weights.get(_weights_of(name)):
             return served
-        if name in _ALIASES:
+        if _ALIASES.fullmatch(name):
             return self.default
         message = f"the model {name!r:.80} is not served here: give {' or '.join(self.names)}"
         raise Refusal(404, "model_not_found", message, "model")
 
 
 def _weights_of(name: str) -> str:
-    """The same for `turbo`, `large-v3-turbo` and their ids on the hub."""
-    return original_repository(name) or name
+    """The same for `turbo`, `large-v3-turbo` and their hub ids, with or without the owner."""
+    return original_repository(name) or original_repository(name.removeprefix("whisper-")) or name

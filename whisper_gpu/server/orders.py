@@ -51,7 +51,8 @@ def read_order(fields: Fields, task: str, settings: Settings) -> Order:
     if format == "diarized_json" and not options.setdefault("diarize", True):
         raise invalid("diarize", "diarized_json needs speaker labels: leave diarize out")
     is_subtitles = format in formats.SUBTITLE_FORMATS
-    if granularities and format != "verbose_json":
+    # `segment` is the default, which Vercel's AI SDK sends along with any format.
+    if "word" in granularities and format != "verbose_json":
         name = "timestamp_granularities"
         raise invalid(name, f"{name} needs response_format=verbose_json")
     if stream and is_subtitles:

@@ -64,7 +64,7 @@ class Server(uvicorn.Server):
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         """Unlike uvicorn's, it does not die of the signal afterwards, so the exit status is 0."""
         if self.should_exit:
-            self._loop.call_soon_threadsafe(self._drop_clients)
+            self._loop.call_soon_threadsafe(self._abandon_work)
         self.should_exit = True
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
@@ -74,7 +74,8 @@ class Server(uvicorn.Server):
         service.stopping.set()
         if busy := service.requests.taken + service.streams.taken:
             _log.info("finishing %d in flight; a second signal drops them", busy)
-        while service.streams.taken:  # uvicorn would cut them off before their last words
+        # uvicorn would cut them off before their last words.
+        while service.streams.taken and not self.force_exit:
             await asyncio.sleep(0.05)
         await super().shutdown(sockets)
 
@@ -92,7 +93,11 @@ class Server(uvicorn.Server):
     async def _exit_on_failure(self) -> None:
         await self.service.health.watch()
         await asyncio.sleep(_LAST_ANSWERS)  # for `/health`, and for the requests that have failed
-        self.should_exit = True
+        self._abandon_work()
+
+    def _abandon_work(self) -> None:
+        """A request that waits for its model does not notice that its client has been dropped."""
+        self.should_exit = self.force_exit = True
         self._drop_clients()
 
     def _drop_clients(self) -> None:

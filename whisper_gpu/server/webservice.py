@@ -28,6 +28,7 @@ MEDIA_TYPES = {
     "tsv": "text/tab-separated-values",
     "json": "application/json",
 }
+_COUNTS = ("min_speakers", "max_speakers")
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,8 @@ class AsrRoute(_WebserviceRoute):
     def read(self, fields: Fields, settings: Settings) -> Order:
         options = read_options(fields, "upload", settings)
         options["task"] = fields.one("task", choice("transcribe", "translate"), "transcribe")
+        if options.get("diarize") is False:  # its clients may send the counts all the same
+            options = {name: value for name, value in options.items() if name not in _COUNTS}
         if prompt := fields.one("initial_prompt", TEXT):
             options["initial_prompt"] = prompt
         output = fields.one("output", choice(*MEDIA_TYPES), "txt")
