@@ -24,17 +24,22 @@ _IDLE_CONNECTIONS, _USUAL_FILE_LIMIT = 2000, 1024
 _MOST_GROWTH = 0.5  # of memory, from 10 uploads to 100
 _WATCHED = 60  # CPU seconds, unless the uploads end sooner
 _MOST_KEPT_MB = 200  # on the GPU after unloading, beyond an empty context
+_UNLOADS = 3  # since whatever each one leaves behind adds up
 _HEARD = 'whisper_audio_seconds_total{source="upload"}'
 _RESERVED = "whisper_gpu_memory_bytes"
 
 
 def clip_behind_uploads(server: Served, long: list[Path]) -> bool:
     """A clip is sent again and again, for as long as at least half of the long uploads last."""
+    work = list(islice(cycle(long), _UPLOADS))
+    if _RESERVED in server.metrics():  # a GPU's first full batches capture graphs and take memory
+        with ThreadPoolExecutor(_UPLOADS) as pool:
+            list(pool.map(server.transcribe, work))
     alone, alone_cpu = map(statistics.median, zip(*[_time(server) for _ in range(7)], strict=True))
     before, start, start_cpu = server.metrics(), time.perf_counter(), server.cpu_seconds
     times = []
     with ThreadPoolExecutor(_UPLOADS) as pool:
-        uploads = [pool.submit(server.transcribe, path) for path in islice(cycle(long), _UPLOADS)]
+        uploads = [pool.submit(server.transcribe, path) for path in work]
         while len(wait(uploads, _PAUSE * alone).not_done) >= _UPLOADS / 2:
             times.append(_time(server))
     seconds, cpu = time.perf_counter() - start, server.cpu_seconds - start_cpu
@@ -86,21 +91,29 @@ def memory(start_server: Callable[[], Served], long: list[Path]) -> bool:
 
 def unloading(server: Served) -> bool:
     """The server must have `--unload_after`, and a GPU must have no other users."""
-    text = server.transcribe(CLIP)
+    text, is_same, is_freed, left = server.transcribe(CLIP), True, True, []
     size = _gpu_mb if _RESERVED in server.metrics() else lambda: _resident_mb(server.process)
     show("loaded, MB", size())
-    while '"loaded":true' in server.get("/v1/models"):
-        time.sleep(0.1)
-    time.sleep(0.5)  # it stops counting as loaded when the unloading begins
-    show("unloaded, MB", unloaded := size())
-    is_freed = True
-    if size is _gpu_mb:
-        show("an empty CUDA context, MB", context := _context_mb())
-        is_freed = unloaded <= context + _MOST_KEPT_MB
-    start = time.perf_counter()
-    is_same = server.transcribe(CLIP) == text is not None
-    show("the next request", f"{time.perf_counter() - start:.2f} s, the same text: {is_same}")
+    for number in range(1, _UNLOADS + 1):
+        _wait_for_unloading(server)
+        left.append(size())
+        reserved = server.metrics().get(_RESERVED)
+        share = "" if reserved is None else f", of which torch holds {reserved / 1e6:.0f}"
+        show("unloaded, MB", f"{left[-1]}{share}")
+        if size is _gpu_mb and number == _UNLOADS:
+            show("an empty CUDA context, MB", context := _context_mb())
+            is_freed = max(left) <= context + _MOST_KEPT_MB
+        start = time.perf_counter()
+        is_same &= server.transcribe(CLIP) == text is not None
+        show("the next request", f"{time.perf_counter() - start:.2f} s, the same text: {is_same}")
     return is_freed and is_same
+
+
+def _wait_for_unloading(server: Served) -> None:
+    n_before = server.n_unloads
+    while server.n_unloads == n_before:
+        server.get("/health")  # it raises if the server has ended
+        time.sleep(0.05)
 
 
 def _time(server: Served) -> tuple[float, float]:

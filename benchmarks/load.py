@@ -4,7 +4,7 @@ clips    many clients, against `transcribe_many` on the same clips; needs --spee
 behind   a clip behind 20 long uploads; needs --long
 memory   100 long uploads at once, against 10; needs --long
 idle     /health behind 2,000 idle connections
-unload   the memory that --unload_after gives back
+unload   the memory that --unload_after gives back; with behind, after its uploads
 """
 
 import argparse
@@ -47,6 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--cases", nargs="+", choices=_FOLDERS, default=["clips"])
     parser.add_argument("--speech", type=Path, help="a folder of short clips")
     parser.add_argument("--long", type=Path, help="a folder of recordings of some minutes")
+    parser.add_argument("--source", type=Path, help="a folder with another version to serve")
     parser.add_argument("--model", default="tiny")
     parser.add_argument("--clients", type=int, default=64)
     parser.add_argument("--requests", type=int, default=2000)
@@ -57,23 +58,32 @@ def main(argv: Sequence[str] | None = None) -> int:
     for case in arguments.cases:
         if (folder := _FOLDERS[case]) and not getattr(arguments, folder):
             parser.error(f"the case {case} needs --{folder}")
-    passed = [_run(case, arguments) for case in arguments.cases]
+    if arguments.source and not (arguments.source / "cli" / "whisper_gpu_cli").is_dir():
+        parser.error(f"{arguments.source} does not hold a version of this project")
+    cases = arguments.cases
+    passed = [_run(case, arguments) for case in cases if case != "unload" or "behind" not in cases]
     return 0 if all(passed) else 1
 
 
 def _run(case: str, arguments: argparse.Namespace) -> bool:
+    unloads = case in ("behind", "unload") and "unload" in arguments.cases
     batch_size = arguments.batch_size or (64 if case == "clips" else None)
     command = [sys.executable, "-P", "-m", "whisper_gpu_cli", "serve", "--port=0"]
     command += [f"--{name}={getattr(arguments, name)}" for name in ("model", "beam_size")]
-    command += [f"--batch_size={batch_size}"] + ["--unload_after=2"] * (case == "unload")
+    command += [f"--batch_size={batch_size}"] + ["--unload_after=1"] * unloads
+    command = crowds.usual_file_limit(command) if case == "idle" else command
+    start_server = partial(Served, command, arguments.source)
     if case == "memory":
-        return crowds.memory(partial(Served, command), _recordings(arguments.long))
-    with Served(crowds.usual_file_limit(command) if case == "idle" else command) as server:
+        return crowds.memory(start_server, _recordings(arguments.long))
+    with start_server() as server:
         if case == "clips":
             return _many_clips(server, arguments, batch_size)
-        if case == "behind":
-            return crowds.clip_behind_uploads(server, _recordings(arguments.long))
-        return crowds.idle_connections(server) if case == "idle" else crowds.unloading(server)
+        if case == "idle":
+            return crowds.idle_connections(server)
+        is_fair = case != "behind" or crowds.clip_behind_uploads(
+            server, _recordings(arguments.long)
+        )
+        return (not unloads or crowds.unloading(server)) and is_fair
 
 
 def _recordings(folder: Path) -> list[Path]:

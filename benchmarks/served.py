@@ -27,8 +27,13 @@ def show(name: str, value: object) -> None:
 class Served:
     """It loads its model in the background, until `port` is first asked for."""
 
-    def __init__(self, command: list[str]) -> None:
+    def __init__(self, command: list[str], source: Path | None = None) -> None:
+        """`source` is the folder of another version of the project, whose server is then run."""
         environment = {name: value for name, value in os.environ.items() if name != KEY_VARIABLE}
+        if source:
+            folders = [str(source.absolute() / part) for part in ("", "cli", "kernels")]
+            environment["PYTHONPATH"] = os.pathsep.join([*folders, *sys.path[1:]])
+        self.n_unloads = 0  # that have ended
         self.process = psutil.Popen(command, stderr=subprocess.PIPE, text=True, env=environment)
 
     def __enter__(self) -> Self:
@@ -43,7 +48,7 @@ class Served:
         for line in self.process.stderr:
             print(line, end="", file=sys.stderr)
             if listening := re.match(r"listening on .*:(\d+)", line):
-                threading.Thread(target=sys.stderr.writelines, args=[self.process.stderr]).start()
+                threading.Thread(target=self._follow_log).start()
                 return int(listening[1])
         raise SystemExit("the server did not start")
 
@@ -66,6 +71,11 @@ class Served:
     def transcribe(self, recording: Path) -> str | None:
         with closing(self.connect()) as connection:
             return transcribe(connection, recording)
+
+    def _follow_log(self) -> None:
+        for line in self.process.stderr:
+            print(line, end="", file=sys.stderr)
+            self.n_unloads += line.startswith("unloaded ")
 
 
 def transcribe(connection: http.client.HTTPConnection, recording: Path) -> str | None:
