@@ -8,6 +8,7 @@ services:
       - 127.0.0.1:8000:8000 # drop the address to let other machines in
     volumes:
       - models:/models
+    init: true # as process 1, the server would ignore SIGTERM until its model has loaded
     restart: unless-stopped # the server exits when its GPU fails
     stop_grace_period: 5m # for the requests in flight
     deploy: # remove this to run on the CPU
