@@ -2,6 +2,7 @@
 
 import math
 import mmap
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,6 +13,8 @@ from .batch import Batch, Member
 from .rows import Rows
 
 HEAD_SIZE = 64  # the same in every Whisper model
+# Giving memory back waits for the whole device, which CUDA forbids while any model captures a graph.
+CAPTURE_LOCK = threading.RLock()
 INT8_UNIT = 128  # an int8 entry counts in 128ths of its scale, which keeps scales well in float16
 
 
@@ -87,7 +90,8 @@ class Caches:
 def empty_cache(device: torch.device) -> None:
     """Give back what torch's allocator holds unused."""
     if device.type != "cpu":
-        torch.get_device_module(device).empty_cache()
+        with CAPTURE_LOCK:
+            torch.get_device_module(device).empty_cache()
 
 
 def frame_scales(cache: Tensor) -> Tensor:

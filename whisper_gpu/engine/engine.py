@@ -3,9 +3,10 @@
 import asyncio
 import os
 import threading
+from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from concurrent.futures import Future, wait
-from contextlib import ExitStack, asynccontextmanager, contextmanager
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -32,6 +33,8 @@ from .window import Window
 T = TypeVar("T")
 
 _PATIENCE = 300  # seconds for an answer to `check`; a large model's pass on a CPU can take a minute
+# torch keeps a cuBLAS workspace for each stream for ever, so a new engine takes an old one's stream.
+_idle_streams: defaultdict[torch.device, list[torch.cuda.Stream]] = defaultdict(list)
 
 
 class Engine:
@@ -233,6 +236,8 @@ class Engine:
             if hasattr(self, holder):
                 vars(getattr(self, holder)).clear()
         empty_cache(self.device)
+        if self._stream is not None:
+            _idle_streams[self.device].append(self._stream)
 
 
 def _own_stream(device: torch.device) -> torch.cuda.Stream | None:
@@ -241,6 +246,8 @@ def _own_stream(device: torch.device) -> torch.cuda.Stream | None:
         return None
     try:
         free_bytes(device)
+        with suppress(IndexError):
+            return _idle_streams[device].pop()
         return torch.cuda.Stream(device)
     except RuntimeError as error:
         if is_out_of_memory(error):

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 
 import torch
 
+from whisper_gpu_kernels.caches import CAPTURE_LOCK
+
 MOST_GRAPHS = 256  # each takes memory in the driver, and a server meets ever more shapes
 
 
@@ -34,7 +36,7 @@ class Graphs:
         if graph is None:
             graph = torch.cuda.CUDAGraph()
             # `torch.cuda.graph` would first wait for the device and empty the allocator's cache.
-            with torch.cuda.stream(self._stream), _no_collection():
+            with CAPTURE_LOCK, torch.cuda.stream(self._stream), _no_collection():
                 graph.capture_begin(self._pool, capture_error_mode="thread_local")
                 try:
                     work()

@@ -53,7 +53,7 @@ def ends_sentence(text: str, following: str = "", language: str | None = None) -
 
 def binds_to_next(text: str, following: str = "", language: str | None = None) -> bool:
     """Whether the text ends in a title, an initial or the like that belongs with what follows."""
-    word = text.rstrip().rpartition(" ")[2].lstrip(_OPENING_QUOTES)
+    word = "".join(text.rsplit(maxsplit=1)[-1:]).lstrip(_OPENING_QUOTES)
     following = following.lstrip().lstrip(_OPENING_QUOTES)
     if not word.endswith("."):
         return bool(_TITLE.fullmatch(word))

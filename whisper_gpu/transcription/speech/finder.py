@@ -37,6 +37,7 @@ _SKIPPED = (
 # Blocks that are heard side by side, over all of an engine's recordings: one for this many of the
 # windows that it holds. That is 16 on a large GPU, or 66 MB of samples.
 _WINDOWS_A_BLOCK = 8
+_GROWTH = 4  # blocks ahead for each that has been heard
 _n_finders: weakref.WeakKeyDictionary[Engine, int] = weakref.WeakKeyDictionary()
 
 
@@ -76,8 +77,7 @@ class SpeechFinder(AsyncIterator[Excerpt]):
     async def peek(self, count: int) -> list[Excerpt]:
         """The next excerpts, without taking them. There are fewer only if the speech ends first."""
         while len(self._ready) < count and not self._has_ended:
-            share = self._engine.capacity // (_WINDOWS_A_BLOCK * _n_finders[self._engine])
-            while len(self._hearings) <= max(min(2 * self._n_packed, share - 1), 0):
+            if not self._hearings:
                 self._hearings.append(asyncio.create_task(self._hear_next()))
             # All that have been heard go on together, so that their windows share an encoder pass.
             heard = [await self._hearings.popleft()]
@@ -87,6 +87,7 @@ class SpeechFinder(AsyncIterator[Excerpt]):
             if len(blocks[0].samples) < BLOCK:
                 self._ready += self._pack(blocks)
             else:  # this copies megabytes, which would keep the engine's thread from the device
+                self._hear_ahead(self._n_packed + len(blocks))
                 self._ready += await asyncio.to_thread(self._pack, blocks)
         return list(self._ready)[:count]
 
@@ -94,6 +95,12 @@ class SpeechFinder(AsyncIterator[Excerpt]):
         if not await self.peek(1):
             raise StopAsyncIteration
         return self._ready.popleft()
+
+    def _hear_ahead(self, n_heard: int) -> None:
+        """Only a few at first, so that the first text need not wait for them."""
+        share = self._engine.capacity // (_WINDOWS_A_BLOCK * _n_finders[self._engine])
+        while len(self._hearings) < min(_GROWTH * n_heard, share):
+            self._hearings.append(asyncio.create_task(self._hear_next()))
 
     async def _hear_next(self) -> _Hearing | None:
         """None for a block past the end."""
