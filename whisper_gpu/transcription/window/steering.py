@@ -22,7 +22,7 @@ from .attempts import WindowDecoder
 from .faults import Attempt, Fault
 
 # For the first attempt at English. Its words would leak into any other language.
-OPENING = " So, um, yes, I, I think so. And you?"
+OPENING = " Hello, everyone. Um, shall we, uh, begin?"
 # For a second attempt at bare text. They hold no word, and so suit any language.
 PUNCTUATED = " Hmm, hmm. Hmm?"
 PUNCTUATED_IN = {"zh": " \uff0c。", "yue": " \uff0c。", "ja": " 、。"}
