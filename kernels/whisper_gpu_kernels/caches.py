@@ -13,7 +13,7 @@ from .batch import Batch, Member
 from .rows import Rows
 
 HEAD_SIZE = 64  # the same in every Whisper model
-# Giving memory back waits for the whole device, which CUDA forbids while any model captures a graph.
+# Giving memory back waits for the whole device, which CUDA forbids while a graph is captured.
 CAPTURE_LOCK = threading.RLock()
 INT8_UNIT = 128  # an int8 entry counts in 128ths of its scale, which keeps scales well in float16
 

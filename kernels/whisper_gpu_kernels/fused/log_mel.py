@@ -11,7 +11,6 @@ import triton.language as tl
 from torch import Tensor
 
 from .. import operations
-from .common import dot
 from .launcher import Launcher
 
 POWER_FLOOR = tl.constexpr(operations.POWER_FLOOR)
@@ -19,6 +18,12 @@ LOG10_OF_2 = tl.constexpr(0.30102999566398120)
 FRAMES = tl.constexpr(16)
 BINS = tl.constexpr(64)
 TAPS = tl.constexpr(16)  # divides the length of a frame
+
+
+@triton.jit
+def dot(a, b, total):
+    """Three TF32 products on the tensor cores are as exact as one in float32, and much faster."""
+    return tl.dot(a, b, total, input_precision="tf32x3")
 
 
 @triton.jit(do_not_specialize=["n_frames"], do_not_specialize_on_alignment=["samples"])

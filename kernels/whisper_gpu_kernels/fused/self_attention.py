@@ -96,7 +96,7 @@ def self_attention(gpu: Launcher, qkv: Tensor, batch: Batch, layer: int) -> Tens
     heads = out.shape[1] // HEAD_SIZE.value
     # Few programs should each finish in one round trip to memory; many should all be resident.
     few = not batch.prefill and len(qkv) * heads <= 2 * gpu.target.multiprocessors
-    block, warps = (64, 4) if few and not gpu.target.repeatable else (16, 1)
+    block, warps = (128, 8) if few and not gpu.target.repeatable else (16, 1)
     gpu.launch(
         self_attention_kernel,
         (len(qkv), heads),
