@@ -89,7 +89,9 @@ def test_a_file_written_again_after_submit_is_refused(tiny_model, tmp_path):
     ],
     ids=["tensor", "column", "read-only"],
 )
-def test_every_view_of_an_array_is_copied(view):
+@pytest.mark.parametrize("at_once", [10_000, 10**9], ids=["in parts", "whole"])
+def test_every_view_of_an_array_is_copied(view, at_once, monkeypatch):
+    monkeypatch.setattr("whisper_gpu.audio.sources._COPIED_AT_ONCE", at_once)
     buffer = A.copy()
     source = captured(view(buffer))
     buffer[:] = B

@@ -1,3 +1,4 @@
+import gc
 import json
 import math
 import sys
@@ -8,9 +9,10 @@ from xml.etree import ElementTree
 import pytest
 import torch
 
-from benchmarks import chart, report
+from benchmarks import chart, real_work, report
 from benchmarks.__main__ import main
 from benchmarks.peers.graphed_torch import Batch, Network
+from benchmarks.settings import Settings
 from benchmarks.shapes import SHAPES, random_checkpoint
 from benchmarks.workers import Job, run_jobs
 from whisper_gpu.audio import N_FRAMES, N_SAMPLES, log_mel_spectrogram
@@ -38,6 +40,31 @@ def test_the_charts_bars_are_to_scale():
     svg = ElementTree.fromstring(chart.render(ROWS, "A <GPU> & more"))
     widths = [int(bar.get("width")) for bar in svg.findall("{*}rect")[1:]]
     assert widths == pytest.approx([widths[-1] * ms / 600 for ms in (20, 50, 150, 600)], abs=1)
+
+
+def test_the_real_work_leads_the_chart():
+    hour = {"section": "real-work", "work": "hour.mp3, from its path"}
+    rows = [
+        *ROWS,
+        hour | {"system": "whisper-gpu", "seconds": 2.0},
+        hour | {"system": "faster-whisper", "seconds": 19.0},
+    ]
+    texts = [each.text for each in ElementTree.fromstring(chart.render(rows, "")).iter()]
+    assert texts[4:9] == [hour["work"], "whisper-gpu", None, "2.0 s", "faster-whisper"]
+    assert "9.50x" in report.render(rows)
+
+
+def test_the_real_work_counts_the_words_of_every_clip(samples, tmp_path, monkeypatch, device):
+    (tmp_path / "a.wav").write_bytes(samples[1].path.read_bytes())
+    monkeypatch.setattr(real_work, "N_CLIPS", 2)
+    monkeypatch.setattr(real_work, "_REPEATS", 1)
+    monkeypatch.setattr(gc, "freeze", lambda: None)
+    unused = {"shapes": [], "tokens": 0, "speech": [], "beam": 0, "scratch": tmp_path}
+    settings = Settings(
+        model="tiny", device=device, compute_type="float32", clips=tmp_path, **unused
+    )
+    [row] = real_work.prepare_ours(settings)
+    assert (row["work"], row["words"]) == ("2 clips, from memory", 2 * len(samples[1].text.split()))
 
 
 def test_a_failed_job_becomes_a_row_and_the_others_go_on():

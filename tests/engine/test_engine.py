@@ -1,5 +1,6 @@
 import asyncio
 import threading
+import weakref
 from dataclasses import replace
 from itertools import groupby
 
@@ -104,6 +105,29 @@ def test_a_prefill_of_a_familiar_size_reads_its_own_windows(engine, mels, search
             assert batched.tokens == single.tokens
             assert batched.no_speech_prob == pytest.approx(single.no_speech_prob, abs=1e-4)
     assert len({each.no_speech_prob for each in alone}) == len(mels)
+
+
+@pytest.mark.cuda
+def test_windows_that_are_encoded_from_graphs_keep_their_own_audio(
+    tiny_checkpoint, device, mels, search
+):
+    """13 windows take three graphs, which are replayed from their third use."""
+    engine = Engine(tiny_checkpoint, device, Precision.of("float32", device))
+    short = replace(search, max_tokens=6)
+    alone = [engine.submit(decode(engine, mel, short)).result()[0].tokens for mel in mels]
+    for first in range(3):
+        order = [(first + index) % len(mels) for index in range(13)]
+        together = run(engine, *(decode(engine, mels[index], short) for index in order))
+        assert [each.tokens for [each] in together] == [alone[index] for index in order]
+    engine.close()
+
+
+def test_what_calls_share_is_made_once_and_dropped_on_closing(tiny_checkpoint, device):
+    engine = Engine(tiny_checkpoint, device, Precision.of("float32", device), batch_size=1)
+    kept = weakref.ref(engine.shared("network", lambda: torch.zeros(1, device=device)))
+    assert engine.shared("network", list) is kept()
+    engine.close()
+    assert kept() is None
 
 
 def test_the_seed_decides_the_sample(engine, mels, search):

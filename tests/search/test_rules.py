@@ -22,7 +22,7 @@ def walk(tokenizer, search, seed, lean, inspect=None):
         tokenizer.n_vocab, tokenizer.blank, tokenizer.eot, tokenizer.timestamp_begin
     )
     rules = RuleBook(tokenizer, 448, torch.device("cpu")).rules(search)
-    table, own = starting_rows([search]), tuple(range(search.width))
+    table, own = torch.from_numpy(starting_rows([search])), tuple(range(search.width))
     member = Member(own, len(search.prompt), torch.empty(1, 1), None, rules)
     batch, history = Batch([member], rows_of(table), prefill=False), History(search, own)
     while not (best := history.winner(rows_of(table.numpy()))):

@@ -7,7 +7,8 @@ from whisper_gpu.text.sentences import ends_sentence
     "text",
     [" done.|", ' really?"|', " so…|", "です。|", " हूँ।|", " ទេ។|", "ပါ။|", "No.| Peter",
      "in 1984.| Peter", "I am 30.| Peter", "so do I.| Peter", "with Tom.| Peter",
-     "in the U.S.| They", "plan B.| It's", "on Main St.| Then", "at 5 p.m.| We"],
+     "in the U.S.| They", "plan B.| It's", "on Main St.| Then", "at 5 p.m.| We",
+     "Mr.\nTom.| Peter"],
 )  # fmt: skip
 def test_these_end_a_sentence(text):
     assert ends_sentence(*text.split("|"))

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import torch
 
+from whisper_gpu.engine import Engine
 from whisper_gpu.engine.window import Alignment
 from whisper_gpu.options import Options
 from whisper_gpu.search.request import Hypothesis
@@ -21,6 +22,7 @@ class ScriptedEngine:
     """
 
     capacity, scratch_bytes = 1, 0
+    shared = Engine.shared
 
     def __init__(self, checkpoint, decode=None, detect=None, align=None, device="cpu"):
         self.name, self.config = checkpoint.name, checkpoint.config
@@ -28,7 +30,7 @@ class ScriptedEngine:
         self.decode, self.detect, self.align = decode, detect, align
         self.ops = for_device(self.device, None)
         self.windows, self.searches, self.n_fetches = [], [], 0
-        self.slot = asyncio.Lock()
+        self.slot, self._shared = asyncio.Lock(), {}
 
     def transcribe(self, audio, **options):
         work = transcribe_recording(self, audio, Options.parse(**options))

@@ -11,7 +11,7 @@ from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from whisper_gpu.api.engines import Work
-from whisper_gpu.audio import AudioSource, EncodedFile, VersionedPath
+from whisper_gpu.audio import N_SAMPLES, AudioSource, EncodedFile, VersionedPath
 from whisper_gpu.errors import Cancelled, ModelError
 from whisper_gpu.options import Options
 from whisper_gpu.results import Segment
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _MAX_RUNNING = 192  # each holds its audio, and some of the 1024 files that may often be open
 BYTES_A_WINDOW = 500_000  # 30 s at 128 kb/s
+_SAMPLE_BYTES_A_WINDOW = 4 * N_SAMPLES
 _BACKLOG = 4  # finished jobs may pile up behind a slow one to this many times the running ones
 
 
@@ -180,7 +181,8 @@ class Run:
 
 def _guess_windows(audio: AudioSource) -> int:
     """A rough length, so that many clips run at once but only a few long recordings."""
-    return 1 + size_of(audio) // BYTES_A_WINDOW
+    is_samples = hasattr(audio, "nbytes")
+    return 1 + size_of(audio) // (_SAMPLE_BYTES_A_WINDOW if is_samples else BYTES_A_WINDOW)
 
 
 def size_of(audio: AudioSource) -> int:

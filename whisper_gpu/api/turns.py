@@ -7,7 +7,6 @@ Each waits only for others of about its own length: a voicemail is never behind 
 import asyncio
 import math
 import threading
-import weakref
 from typing import TypeVar
 
 from whisper_gpu.api.engines import Work
@@ -21,10 +20,6 @@ _CLIP_WINDOWS = 2  # the most that a clip has
 _SURELY_A_CLIP = 100_000  # bytes, or a minute at 13 kb/s; such a file is not opened twice
 _FEWEST_PLACES = 4  # for any length, so that the decoding of audio keeps ahead of the device
 
-# For each engine, the places of recordings that have from 2**n to 2**(n + 1) windows.
-_PLACES: weakref.WeakKeyDictionary[Engine, dict[int, asyncio.Semaphore]]
-_PLACES = weakref.WeakKeyDictionary()
-
 
 def in_turn(work: Work[T], request: PreparedInput, most_windows: float = math.inf) -> Work[T]:
     """`most_windows` is for work that needs only the start of its recording."""
@@ -33,10 +28,9 @@ def in_turn(work: Work[T], request: PreparedInput, most_windows: float = math.in
         with engine.lane(Lane.CLIP):
             windows = min(await _estimate_windows(request), most_windows)
         n = 0 if windows <= _CLIP_WINDOWS else int(math.log2(windows))
-        places = _PLACES.setdefault(engine, {})
-        if n not in places:
-            places[n] = asyncio.Semaphore(_n_places(n, engine.capacity))
-        async with places[n]:
+        # Recordings that have from 2**n to 2**(n + 1) windows share these places.
+        n_places = _n_places(n, engine.capacity)
+        async with engine.shared((in_turn, n), lambda: asyncio.Semaphore(n_places)):
             with engine.lane(Lane.LONG if n else Lane.CLIP):
                 return await work(engine)
 

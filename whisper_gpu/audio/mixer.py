@@ -123,10 +123,8 @@ class Mixer:
         if frames.shape[1] == 1:
             return frames[:, 0]
         channels = np.ascontiguousarray(frames.T)
-        mono = channels.sum(axis=0)
-        mono /= len(
-            channels
-        )  # `mean` would divide in float64, which takes longer than all the rest
+        mono = channels.sum(axis=0)  # `mean` would divide in float64, which is slow
+        mono /= len(channels)
         n_stretches = -(-len(mono) // _STRETCH)
         powers = _powers(channels, n_stretches)
         if_unrelated = powers.mean(axis=0) / len(channels)

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias, TypeGuard, Union
 import numpy as np
 
 from whisper_gpu.audio.encoded import EncodedFile
+from whisper_gpu.audio.ranges import in_order
 from whisper_gpu.audio.versions import Version, VersionedPath
 from whisper_gpu.errors import AudioError
 
@@ -33,6 +34,7 @@ AudioSource: TypeAlias = Union[
 ]
 
 MAX_ARRAY_CHANNELS = 16
+_COPIED_AT_ONCE = 16 << 20  # bytes for one thread, which alone takes 70 ms over an hour's samples
 _IN_MEMORY = 1 << 20  # bytes of a pipe; a longer one goes to a temporary file
 
 
@@ -70,7 +72,14 @@ def _copied(array: np.ndarray) -> np.ndarray:
         return array
     # An axis that only repeats its first element takes no memory, and so takes none in the copy.
     stored = array[tuple(slice(None if stride else 1) for stride in array.strides)]
-    return np.broadcast_to(np.array(stored), array.shape)
+    copy = np.empty_like(stored, subok=False)
+    if stored.nbytes <= _COPIED_AT_ONCE:
+        np.copyto(copy, stored)
+    else:
+        count, axis = stored.nbytes // _COPIED_AT_ONCE, int(np.argmax(stored.shape))
+        parts = (np.array_split(each, count, axis) for each in (copy, stored))
+        list(in_order(lambda pair: np.copyto(*pair), zip(*parts, strict=True)))
+    return np.broadcast_to(copy, array.shape)
 
 
 def _versioned(source: str | os.PathLike[str]) -> VersionedPath:

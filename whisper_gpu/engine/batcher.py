@@ -17,7 +17,6 @@ from ..search.history import History
 from ..search.request import Hypothesis
 from ..search.start import RuleBook
 from .budget import ALIGNED_TOKENS, Budget, cache_positions, out_of_memory
-from .lanes import Lane
 from .memory import is_out_of_memory
 from .requests import Align, Decode, Detect, Job, Request, Slot
 from .runner import Runner
@@ -51,10 +50,10 @@ class Batcher:
         self._admitted: list[Job] = []
         self._running: dict[Job, Running] = {}
         self._looks: deque[tuple[list[Job], asyncio.Future[np.ndarray]]] = deque()
-        self._changed = asyncio.Event()
+        self._changed, self._turnstile = asyncio.Event(), asyncio.Lock()
         self._steps_unaligned = 0
         self._has_warned = False
-        self._short_pass: asyncio.Future[np.ndarray] | None = None  # done when the last has run
+        self._last_pass: asyncio.Future[np.ndarray] | None = None  # done when it has run
 
     def count_clips(self, change: int) -> None:
         self._scheduler.n_clips += change
@@ -81,6 +80,14 @@ class Batcher:
             if self._running.pop(job, None):
                 self._runner.forget_batch()
             self._changed.set()
+
+    async def take_turn(self) -> None:
+        """For callers that one pass answers together, and that each have much to do in Python.
+
+        They go on one at a time, so that this loop can feed the device in between.
+        """
+        async with self._turnstile:
+            await asyncio.sleep(0)
 
     async def serve(self) -> None:
         while True:
@@ -134,8 +141,7 @@ class Batcher:
         if slots := scheduler.admit_slots():
             self._encode(slots)
             self._changed.set()
-            if all(slot.lane is Lane.LONG for slot in slots):
-                await self._keep_queue_short(slots)
+            await self._keep_queue_short(slots)
             return  # fill the batch first: a step costs much the same for one window more
         only_pressing, is_giving_way = scheduler.runs_only_pressing, scheduler.is_giving_way
         self._prefill(only_pressing)
@@ -151,9 +157,12 @@ class Batcher:
             self._changed.set()  # the others go on once the credit is spent
 
     async def _keep_queue_short(self, slots: list[Slot]) -> None:
-        """Wait for the encoder pass before this one, so that a clip finds at most two queued."""
+        """Wait for the encoder pass before this one.
+
+        A clip then finds at most two queued, and the windows that come meanwhile share the next.
+        """
         with _failing(self._waiting_on(slots)):
-            before, self._short_pass = self._short_pass, self._fetch(self._runner.table[:1, :1])
+            before, self._last_pass = self._last_pass, self._fetch(self._runner.table[:1, :1])
             if before:
                 await before
 

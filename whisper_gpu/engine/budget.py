@@ -18,6 +18,7 @@ from .memory import free_bytes, shares_system_memory
 MOST_WINDOWS = {"cuda": 128, "mps": 8, "cpu": 32}
 CPU_CACHE_BYTES = 2 << 30
 ENCODER_WINDOWS = 64  # in one pass; enough to hide the last, partial wave of tiles
+GRAPHED_WINDOWS = 2, 8  # the largest graphed pass: in any budget, and where memory is plentiful
 # The windows of a short pass, times the encoder's layers and its width squared. A clip waits for
 # the passes that are queued when it comes, and this is 8 of turbo's windows, or 26 ms on an H100.
 SHORT_PASS_WORK = 8 * 32 * 1280**2
@@ -43,6 +44,7 @@ class Budget:
     # A CPU takes seconds to fill its batch, so it starts small, for the first text to come early.
     slow_start: bool = False
     short_pass_windows: int = ENCODER_WINDOWS
+    graphed_windows: int = GRAPHED_WINDOWS[0]
 
     def search_bytes(self, width: int, positions: int) -> int:
         return width * (cache_positions(positions) * self.position_bytes + self.row_scratch_bytes)
@@ -91,7 +93,8 @@ def plan(
     on_gpu = device.type != "cpu"
     windows = min(batch_size or MOST_WINDOWS[device.type], 1 + spare // slot)
     encoded = min(windows, ENCODER_WINDOWS, 1 + spare // (6 * window_scratch)) if on_gpu else 1
-    spare -= (encoded - 1) * window_scratch
+    graphed = GRAPHED_WINDOWS[encoded == ENCODER_WINDOWS]
+    spare -= (encoded - 1 + graphed - GRAPHED_WINDOWS[0]) * window_scratch
     rows = max(windows * USUAL_WIDTH, MAX_WIDTH)
     if pooled:
         # One pool cannot lend to the other, so each window brings a whole search's room with it.
@@ -113,6 +116,7 @@ def plan(
         scratch_bytes=encoded * window_scratch,
         slow_start=not on_gpu,
         short_pass_windows=max(1, SHORT_PASS_WORK // (config.n_audio_layer * config.n_state**2)),
+        graphed_windows=graphed,
     )
 
 

@@ -4,11 +4,11 @@ import asyncio
 import os
 import threading
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from collections.abc import AsyncIterator, Callable, Coroutine, Hashable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import torch
 from torch import Tensor
@@ -33,7 +33,7 @@ from .window import Window
 T = TypeVar("T")
 
 _PATIENCE = 300  # seconds for an answer to `check`; a large model's pass on a CPU can take a minute
-# torch keeps a cuBLAS workspace for each stream for ever, so a new engine takes an old one's stream.
+# torch keeps a cuBLAS workspace for each stream for ever, so engines hand their streams on.
 _idle_streams: defaultdict[torch.device, list[torch.cuda.Stream]] = defaultdict(list)
 
 
@@ -62,6 +62,7 @@ class Engine:
         self._transfers = Transfers(device)
         self.upload, self.fetch = self._transfers.upload, self._transfers.fetch
 
+        self._shared: dict[Hashable, object] = {}
         self._process = os.getpid()
         self._lock = threading.Lock()
         self._closed = False
@@ -137,6 +138,12 @@ class Engine:
         finally:
             self._batcher.close(slot)
 
+    def shared(self, key: Hashable, make: Callable[[], T]) -> T:
+        """What all calls have in common, made on first use and dropped when the engine closes."""
+        if key not in self._shared:
+            self._shared[key] = make()
+        return cast(T, self._shared[key])
+
     def with_memory(self, work: Callable[[], T]) -> T:
         """Do device work outside a window. If memory runs out, windows give way to it."""
         for _ in range(2):
@@ -202,8 +209,11 @@ class Engine:
         self._budget = budget = plan(
             self.config, self.precision, self.device, *self._limits, pooled=pooled
         )
+        if self._stream is not None:
+            _take_workspace(self.device)
+        windows = budget.max_windows, budget.graphed_windows
         self.runner = Runner(
-            checkpoint, self.precision, ops, budget.max_rows, self._transfers, budget.max_windows
+            checkpoint, self.precision, ops, budget.max_rows, self._transfers, *windows
         )
 
     def _start_kernels(self) -> str | None:
@@ -231,6 +241,7 @@ class Engine:
                 self._stop.wait()
             )
         self._transfers.close()
+        self._shared.clear()
         # A caller may keep an error or a stream, whose traceback leads to these.
         for holder in ("runner", "_batcher"):
             if hasattr(self, holder):
@@ -253,6 +264,12 @@ def _own_stream(device: torch.device) -> torch.cuda.Stream | None:
         if is_out_of_memory(error):
             raise DeviceError(f"{device} is full: stop other programs that use it") from error
         raise
+
+
+def _take_workspace(device: torch.device) -> None:
+    """cuBLAS's. Taken later, it would lie in some large freed block, and keep all of that."""
+    square = torch.empty(64, 64, device=device)
+    torch.addmm(square[0], square, square)
 
 
 def fault_of(device: torch.device) -> RuntimeError | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import accumulate, pairwise
 
 import numpy as np
 import torch
@@ -26,8 +27,6 @@ from ..search.terms import TermTree
 from .graphs import Graphs
 from .transfers import Transfers
 
-# Windows times the model's width. Python launches a larger pass faster than the GPU runs it.
-GRAPHED_ENCODER_SIZE = 2 * 1280
 GRAPHED_PREFILL_SIZE = 128  # tokens; longer prompts come in too many shapes to repay a capture
 
 
@@ -40,6 +39,7 @@ class Runner:
         max_rows: int,
         transfers: Transfers,
         max_windows: int = 1,
+        graphed_windows: int = 1,
     ) -> None:
         self.config, self.tokenizer = config, tokenizer = checkpoint.config, checkpoint.tokenizer
         self.layout = layout = precision.layout(config, transfers.device)
@@ -57,6 +57,7 @@ class Runner:
         # The reference reads the rows from the device as it goes, so the host cannot run ahead.
         self.runs_ahead = ops is not reference
         self._graphs = Graphs() if self.runs_ahead and layout.device.type == "cuda" else None
+        self._graphed_sizes = [1 << bit for bit in reversed(range(graphed_windows.bit_length()))]
         forget_graphs = self._graphs.forget if self._graphs else lambda: None
         self.caches = Caches(layout)
         if ops is batched:
@@ -81,26 +82,17 @@ class Runner:
         self._stepping: Batch | None = None
 
     def encode(self, mels: Sequence[Tensor]) -> list[Tensor]:
-        """The cross cache of each (n_mels, 3000) window."""
-        count = len(mels)
-        graphs = self._graphs if count * self.config.n_state <= GRAPHED_ENCODER_SIZE else None
-        mel, addresses = self._encoder_inputs.get(count) or (
-            mels[0].new_empty(count, *mels[0].mT.shape, dtype=self.layout.dtype),
-            mels[0].new_empty(count, dtype=torch.int64),
-        )
-        mel.copy_(torch.stack(list(mels)).mT)
-        caches = self.caches.cross_caches(count)
-        self._upload(np.array([self.caches.address(cache) for cache in caches]), into=addresses)
+        """The cross cache of each (n_mels, 3000) window.
 
-        def work() -> None:
-            self.decoder.remember(self.encoder(mel), caches, addresses)
-
+        Python launches a large pass faster than the GPU runs it. A small one is replayed from
+        graphs instead, as a sum of powers of two, so that few graphs serve every count.
+        """
+        graphs = self._graphs if len(mels) <= sum(self._graphed_sizes) else None
+        sizes = [size for size in self._graphed_sizes if len(mels) & size]
+        caches = self.caches.cross_caches(len(mels))
         try:
-            if graphs:
-                self._encoder_inputs[count] = mel, addresses
-                graphs.run(count, work)
-            else:
-                work()
+            for first, stop in pairwise(accumulate(sizes if graphs else [len(mels)], initial=0)):
+                self._encode(mels[first:stop], caches[first:stop], graphs)
         except BaseException:
             for cache in caches:
                 self.caches.free(cache)
@@ -187,6 +179,24 @@ class Runner:
             table = self._upload(batch.table(shape))
         batch.bind(shape, table)
         return batch
+
+    def _encode(self, mels: Sequence[Tensor], caches: list[Tensor], graphs: Graphs | None) -> None:
+        count = len(mels)
+        mel, addresses = self._encoder_inputs.get(count) or (
+            mels[0].new_empty(count, *mels[0].mT.shape, dtype=self.layout.dtype),
+            mels[0].new_empty(count, dtype=torch.int64),
+        )
+        mel.copy_(torch.stack(list(mels)).mT)
+        self._upload(np.array([self.caches.address(cache) for cache in caches]), into=addresses)
+
+        def work() -> None:
+            self.decoder.remember(self.encoder(mel), caches, addresses)
+
+        if graphs:
+            self._encoder_inputs[count] = mel, addresses
+            graphs.run(count, work)
+        else:
+            work()
 
     def _prefill(self, batch: Batch) -> None:
         self._prefilled[: batch.shape.queries] = self.decoder(batch)

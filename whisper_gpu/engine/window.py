@@ -67,10 +67,12 @@ class Window:
         )
         starts, first_start, probabilities, first_token = await self._batcher.run(job)
         n_scored = len(text_tokens) if with_probabilities else 0
-        return Alignment(
+        alignment = Alignment(
             (await asyncio.shield(starts))[first_start:][: len(text_tokens) + 1].tolist(),
             (await asyncio.shield(probabilities))[first_token:][:n_scored].tolist(),
         )
+        await self._batcher.take_turn()
+        return alignment
 
     def _check_fits(self, prompt: Sequence[int]) -> None:
         if len(prompt) > self._config.n_text_ctx:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from whisper_gpu_kernels.batch import Rules
-from whisper_gpu_kernels.rows import row_table, rows_of
+from whisper_gpu_kernels.rows import ROW_WORDS, rows_of
 
 from ..tokenizer import Tokenizer
 from .request import Search
@@ -49,10 +49,11 @@ class RuleBook:
         return torch.from_numpy(banned).to(self._device, non_blocking=self._device.type == "cuda")
 
 
-def starting_rows(searches: Sequence[Search]) -> Tensor:
+def starting_rows(searches: Sequence[Search]) -> np.ndarray:
     """The rows of all these searches on the host, each about to feed its prompt's last token."""
-    table = row_table(sum(search.width for search in searches), torch.device("cpu"))
-    rows = rows_of(table.numpy())
+    # torch would wake its thread pool to fill this.
+    table = np.zeros((sum(search.width for search in searches), ROW_WORDS), np.int32)
+    rows = rows_of(table)
     rows.live[:] = 1
     rows.endings[:] = -np.inf
     first = 0

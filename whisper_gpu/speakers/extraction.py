@@ -1,7 +1,6 @@
 """One channel's audio to embedded pieces of speech, block by block as it is read."""
 
 import asyncio
-import weakref
 from typing import NamedTuple
 
 import numpy as np
@@ -27,9 +26,9 @@ class Speech(NamedTuple):
 
 class Extractor:
     def __init__(self, engine: Engine, weights: Weights, tasks: asyncio.TaskGroup) -> None:
-        if engine not in _NETWORKS:
-            _NETWORKS[engine] = engine.with_memory(lambda: _networks(engine, weights))
-        self._segmenter, self._embedder = _NETWORKS[engine]
+        self._segmenter, self._embedder = engine.with_memory(
+            lambda: engine.shared(Extractor, lambda: _networks(engine, weights))
+        )
         self._engine, self._tasks, self._chunker = engine, tasks, Chunker()
         self._segmenting: list[asyncio.Task[asyncio.Task[_Embedded]]] = []
         self._has_ended = asyncio.Event()
@@ -69,10 +68,6 @@ class Extractor:
         vectors = await self._embedder.run(self._engine, [samples for _, samples in pieces])
         # A view would keep the whole pass's output, which is pinned memory on a GPU.
         return [(piece, vector.copy()) for (piece, _), vector in zip(pieces, vectors, strict=True)]
-
-
-_NETWORKS: weakref.WeakKeyDictionary[Engine, tuple[SharedPasses, SharedPasses]]
-_NETWORKS = weakref.WeakKeyDictionary()
 
 
 def _networks(engine: Engine, weights: Weights) -> tuple[SharedPasses, SharedPasses]:

@@ -1,7 +1,6 @@
 """Recognising people by samples of their voices."""
 
 import asyncio
-import weakref
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -18,13 +17,11 @@ from .extraction import Extractor
 from .weights import Weights
 
 _MOST_KEPT = 256  # voices, of 2 kB each
-# By the hash of a sample, the least recently used first. Many recordings may bring the same ones.
-_HEARD: weakref.WeakKeyDictionary[Engine, dict[str, asyncio.Task[Voice | str]]]
-_HEARD = weakref.WeakKeyDictionary()
 
 
 async def voice_of(engine: Engine, weights: Weights, sample: VoiceSample) -> Voice:
-    heard = _HEARD.setdefault(engine, {})
+    # By a sample's hash, the least recently used first. Many recordings may bring the same ones.
+    heard: dict[str, asyncio.Task[Voice | str]] = engine.shared(voice_of, dict)
     task = heard.pop(sample.digest, None) or asyncio.create_task(_hear(engine, weights, sample))
     heard[sample.digest] = task
     if len(heard) > _MOST_KEPT:

@@ -28,8 +28,6 @@ class _Row(NamedTuple):
 
 
 class SharedPasses:
-    """It holds no reference to the engine while it is idle, so that both can be collected."""
-
     def __init__(self, engine: Engine, network: Callable[[Tensor], Tensor]) -> None:
         fitting = (size for size in _SIZES if size * _ROW_BYTES <= engine.scratch_bytes)
         self._size = max(fitting, default=_SIZES[0])

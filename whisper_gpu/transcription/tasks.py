@@ -2,11 +2,10 @@
 
 import asyncio
 import contextlib
-import weakref
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
 from typing import Any, TypeVar
 
-from whisper_gpu.engine import Engine, Lane, current_lane
+from whisper_gpu.engine import Engine, current_lane
 
 T = TypeVar("T")
 
@@ -16,16 +15,12 @@ FIRST = 0  # the first of a recording, so that a clip need not wait for a long r
 LATER = 1
 
 _MOST_READ_AHEAD = 160  # windows: a GPU's full batch and a quarter more, or 310 MB of samples
-_READ_AHEAD: weakref.WeakKeyDictionary[Engine, dict[Lane, asyncio.Semaphore]]
-_READ_AHEAD = weakref.WeakKeyDictionary()
 
 
 def read_ahead(engine: Engine) -> asyncio.Semaphore:
     """One limit on the unfinished windows of a lane's recordings, so that memory is bounded."""
     size = min(2 * engine.capacity, _MOST_READ_AHEAD)
-    return _READ_AHEAD.setdefault(engine, {}).setdefault(
-        current_lane.get(), asyncio.Semaphore(size)
-    )
+    return engine.shared((read_ahead, current_lane.get()), lambda: asyncio.Semaphore(size))
 
 
 async def start_within(

@@ -1,7 +1,6 @@
 """Voice activity on the engine's device. Blocks that arrive together share one pass."""
 
 import asyncio
-import weakref
 from collections import deque
 from dataclasses import dataclass
 
@@ -11,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor
 
 from whisper_gpu.audio.vad import CHUNK, CONTEXT, N_HIDDEN, Silero
-from whisper_gpu.engine import Engine, Lane, current_lane
+from whisper_gpu.engine import Engine, current_lane
 
 from . import thresholds
 from .excerpt import as_chunks, levels, n_chunks
@@ -40,10 +39,9 @@ class VoiceDetector:
         engine, chunks = self._engine, as_chunks(samples)
         if not len(chunks):
             return np.empty(0, np.float32)
-        networks, lane = _NETWORKS.setdefault(engine, {}), current_lane.get()
-        if lane not in networks:
-            networks[lane] = engine.with_memory(lambda: _SharedNetwork(engine))
-        network, answer = networks[lane], asyncio.get_running_loop().create_future()
+        key = _SharedNetwork, current_lane.get()
+        network = engine.with_memory(lambda: engine.shared(key, lambda: _SharedNetwork(engine)))
+        answer = asyncio.get_running_loop().create_future()
         state = network.initial_state if self._state is None else self._state
         block = _VoiceBlock(
             self._previous, self._earlier_levels, self._lead_in, chunks, state, answer
@@ -77,10 +75,7 @@ class _VoiceBlock:
 
 
 class _SharedNetwork:
-    """The network's copy for one lane of an engine, and the blocks that wait for it.
-
-    It holds no reference to the engine while it is idle, so that both can be collected.
-    """
+    """The network's copy for one lane of an engine, and the blocks that wait for it."""
 
     def __init__(self, engine: Engine) -> None:
         self.initial_state = torch.zeros(2, N_HIDDEN, dtype=torch.float32, device=engine.device)
@@ -134,10 +129,6 @@ class _SharedNetwork:
         for block, row, state in zip(batch, probabilities, states.unbind(), strict=True):
             if not block.answer.cancelled():
                 block.answer.set_result((row[len(block.lead_in) : len(block)].copy(), state))
-
-
-_NETWORKS: weakref.WeakKeyDictionary[Engine, dict[Lane, _SharedNetwork]]
-_NETWORKS = weakref.WeakKeyDictionary()
 
 
 def _join(batch: list[_VoiceBlock], device: torch.device) -> tuple[Tensor, np.ndarray]:

@@ -1,7 +1,6 @@
 """The speech in a recording, as a stream of excerpts that each fit a window."""
 
 import asyncio
-import weakref
 from bisect import bisect
 from collections import deque
 from collections.abc import AsyncIterator
@@ -38,7 +37,6 @@ _SKIPPED = (
 # windows that it holds. That is 16 on a large GPU, or 66 MB of samples.
 _WINDOWS_A_BLOCK = 8
 _GROWTH = 4  # blocks ahead for each that has been heard
-_n_finders: weakref.WeakKeyDictionary[Engine, int] = weakref.WeakKeyDictionary()
 
 
 class _Hearing(NamedTuple):
@@ -56,6 +54,7 @@ class SpeechFinder(AsyncIterator[Excerpt]):
     def __init__(self, engine: Engine, blocks: AsyncIterator[np.ndarray], options: Options) -> None:
         self.warnings: list[str] = []  # complete once the last excerpt has been taken
         self._engine, self._blocks, self._options = engine, blocks, options
+        self._at_work: set[SpeechFinder] = engine.shared(SpeechFinder, set)
         self._reading = asyncio.Lock()  # fair, so that the hearings get their blocks in order
         self._lead_in = np.empty((0, CHUNK), np.float32)
         self._hearings: deque[asyncio.Task[_Hearing | None]] = deque()
@@ -65,11 +64,11 @@ class SpeechFinder(AsyncIterator[Excerpt]):
         self._ready: deque[Excerpt] = deque()
 
     def __enter__(self) -> Self:
-        _n_finders[self._engine] = _n_finders.get(self._engine, 0) + 1
+        self._at_work.add(self)
         return self
 
     def __exit__(self, *error: object) -> None:
-        _n_finders[self._engine] -= 1
+        self._at_work.remove(self)
         while self._hearings:
             # The fault of a block that nobody asked for is no error, and must not be logged as one.
             self._hearings.pop().cancel()
@@ -98,7 +97,7 @@ class SpeechFinder(AsyncIterator[Excerpt]):
 
     def _hear_ahead(self, n_heard: int) -> None:
         """Only a few at first, so that the first text need not wait for them."""
-        share = self._engine.capacity // (_WINDOWS_A_BLOCK * _n_finders[self._engine])
+        share = self._engine.capacity // (_WINDOWS_A_BLOCK * len(self._at_work))
         while len(self._hearings) < min(_GROWTH * n_heard, share):
             self._hearings.append(asyncio.create_task(self._hear_next()))
 
