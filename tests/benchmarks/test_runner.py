@@ -54,7 +54,9 @@ def test_the_real_work_leads_the_chart():
     assert "9.50x" in report.render(rows)
 
 
-def test_the_real_work_counts_the_words_of_every_clip(samples, tmp_path, monkeypatch, device):
+def test_the_real_work_counts_the_words_of_every_clip(
+    samples, tiny_model, tmp_path, monkeypatch, device
+):
     (tmp_path / "a.wav").write_bytes(samples[1].path.read_bytes())
     monkeypatch.setattr(real_work, "N_CLIPS", 2)
     monkeypatch.setattr(real_work, "_REPEATS", 1)
@@ -64,7 +66,8 @@ def test_the_real_work_counts_the_words_of_every_clip(samples, tmp_path, monkeyp
         model="tiny", device=device, compute_type="float32", clips=tmp_path, **unused
     )
     [row] = real_work.prepare_ours(settings)
-    assert (row["work"], row["words"]) == ("2 clips, from memory", 2 * len(samples[1].text.split()))
+    words = tiny_model.transcribe(samples[1].path).text.split()
+    assert (row["work"], row["words"]) == ("2 clips, from memory", 2 * len(words))
 
 
 def test_a_failed_job_becomes_a_row_and_the_others_go_on():
