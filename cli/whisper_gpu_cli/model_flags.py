@@ -90,13 +90,14 @@ def load(
 
     For one clip, a GPU holds one window, so that the kernels for batches need not be compiled.
     """
-    from whisper_gpu_cli.preloading import preload
+    from whisper_gpu_cli.preloading import collector_paused, preload
 
     check(arguments)
     preload(arguments.model, arguments.device, task, arguments.model_dir)
-    import torch
+    with collector_paused():
+        import torch
 
-    from whisper_gpu.api import devices, hardware, load_model
+        from whisper_gpu.api import devices, hardware, load_model
 
     if arguments.threads:
         torch.set_num_threads(arguments.threads)

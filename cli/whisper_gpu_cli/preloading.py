@@ -1,13 +1,12 @@
-"""Waits that can pass while torch is imported: for NVIDIA's driver, and for the weights' disk.
-
-Both are only a head start. Loading the model does the same again, and reports whatever is wrong.
-"""
+"""Makes the most of the seconds in which torch is imported."""
 
 import ctypes
+import gc
 import os
 import sys
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from whisper_gpu.errors import ModelError
@@ -17,7 +16,24 @@ _DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 _READ_BYTES = 16 << 20
 
 
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """For imports, whose objects stay. Looking for garbage among them takes a sixth of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        if was_enabled:
+            gc.enable()
+
+
 def preload(model: str | None, device: str | None, task: str, root: cache.CacheRoot) -> None:
+    """Start NVIDIA's driver and read the weights from their disk, in a thread.
+
+    Both are only a head start. Loading the model does the same again, and reports what is wrong.
+    """
     # The driver reads this when it starts, which is before torch can set it.
     os.environ.setdefault("CUDA_MODULE_LOADING", "LAZY")
 

@@ -1,5 +1,6 @@
 """What the command learns and reads before the model is loaded."""
 
+import gc
 import threading
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import pytest
 
 from tests.audio.made import save
 from tests.transcription.material import silence
-from whisper_gpu_cli.preloading import preload
+from whisper_gpu_cli.preloading import collector_paused, preload
 from whisper_gpu_cli.transcribe import _is_clip
 
 
@@ -20,6 +21,14 @@ def test_a_clip_is_what_fits_one_window(tmp_path, seconds, expected):
 def test_what_cannot_be_measured_is_no_clip(tmp_path):
     (path := tmp_path / "a.wav").write_text("not audio")
     assert not any(map(_is_clip, [str(path), str(tmp_path / "missing.wav"), "-"]))
+
+
+def test_the_collector_runs_again_after_an_import_that_fails():
+    with pytest.raises(ImportError), collector_paused():
+        assert not gc.isenabled()
+        raise ImportError
+    gc.unfreeze()
+    assert gc.isenabled()
 
 
 @pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")
