@@ -74,6 +74,22 @@ def test_text_stays_text(format):
     ]
 
 
+@pytest.mark.parametrize(
+    ("parts", "expected"),
+    [
+        ([" Pay", " 2", ",500", " now"], "Pay [2,500?] now"),
+        ([" A", " well", "-known", " name"], "A [well-known?] name"),
+        (["我", "们", "走", "吧"], "我们[走?]吧"),
+    ],
+)
+def test_a_word_that_was_timed_in_parts_is_marked_whole(parts, expected):
+    transcript = transcript_of((0, 4, "".join(parts), None))
+    transcript.segments[0].words = [
+        Word(part, n, n + 1, 0.2 if n == 2 else 0.9) for n, part in enumerate(parts)
+    ]
+    assert read(transcript, "txt", mark_doubtful=True) == [f"[00:00:00] {expected}"]
+
+
 def test_doubtful_words_are_marked_on_request():
     words = [Word(" Ask", 0, 1, 0.9), Word(" Kara,", 1, 2, 0.2), Word(" now.", 2, 3, 0.8)]
     transcript = transcript_of((0, 3, " Ask Kara, now.", None))

@@ -17,6 +17,7 @@ _PAUSE = 2.0  # seconds after a sentence that end a paragraph
 _SENTENCE_END = 2.0  # seconds more that it takes inside a sentence
 _LONGEST = 800  # characters; a longer paragraph is divided at its best pause
 _DOUBTFUL = 0.5  # a probability; the model thinks such a word more likely wrong than right
+_GOES_ON = re.compile(r"[-.,:/']?\w")  # with no space before it
 _WITHOUT_MARKS = re.compile(r"\w(?:.*[^\s.,;:!?\"')\]»”…。、\uff0c\uff01\uff1f])?")
 
 
@@ -96,13 +97,32 @@ def _pieces(segments: list[Segment], mark_doubtful: bool) -> list[Piece]:
 
 
 def _marked(text: str, segment: Segment) -> Iterator[Piece]:
-    """The text, cut around each doubtful word. A corrected word has no probability, given as 0."""
+    """The text, cut around each doubtful word."""
     position = 0
-    for word in fitted_words(segment):
-        spelling = _WITHOUT_MARKS.search(word.word)
+    for word in _whole_words(segment):
+        spelling = _WITHOUT_MARKS.search(word.text)
         if not spelling or (start := text.find(spelling[0], position)) < 0:
             continue
         yield Piece(text[position:start])
-        yield Piece(spelling[0], 0 < word.probability < _DOUBTFUL)
+        yield Piece(spelling[0], word.is_doubtful)
         position = start + len(spelling[0])
     yield Piece(text[position:])
+
+
+def _whole_words(segment: Segment) -> list[Piece]:
+    """Whisper times "2,500" and "well-known" in parts, but a reader checks them whole.
+
+    A corrected word has no probability, given as 0.
+    """
+    words: list[Piece] = []
+    for word in fitted_words(segment):
+        piece = Piece(word.word, 0 < word.probability < _DOUBTFUL)
+        if (
+            words
+            and _GOES_ON.match(piece.text)
+            and not UNSPACED.search(words[-1].text + piece.text)
+        ):
+            before = words.pop()
+            piece = Piece(before.text + piece.text, before.is_doubtful or piece.is_doubtful)
+        words.append(piece)
+    return words
