@@ -11,6 +11,7 @@ import soundfile
 
 from tests.transcription.material import assert_in_order, clip, join, silence, tone
 from whisper_gpu import AlignmentError, OptionError, Segment, Transcript, TranscriptError
+from whisper_gpu.alignment.options import alignment_options
 from whisper_gpu.alignment.script import open_script
 from whisper_gpu.formats import Layout, render
 from whisper_gpu_cli import model_flags
@@ -159,6 +160,28 @@ def test_a_bad_script_gets_its_cause(tmp_path, data, cause):
     (tmp_path / "script").write_bytes(data)
     with pytest.raises(TranscriptError, match=cause):
         open_script(tmp_path / "script")
+
+
+@pytest.mark.parametrize(
+    ("named", "of_segment", "given", "expected"),
+    [
+        ("cy", None, {}, "cy"),
+        ("cy", None, {"language": "en"}, "en"),
+        ("cy", None, {"language": "auto"}, None),
+        ("cy", "en", {}, None),
+        ("xx", None, {}, None),
+    ],
+)
+def test_a_transcript_is_heard_in_its_own_language(named, of_segment, given, expected):
+    segments = [Segment(start=0, end=1, text="Bore da", language=of_segment)]
+    script = open_script(Transcript(text="", segments=segments, language=named, duration=1))
+    assert alignment_options(script, **given).language == expected
+
+
+def test_a_script_warns_of_its_own_faults_and_not_of_an_earlier_run():
+    saved = {"segments": [{"start": 2, "end": 1, "text": "Hello"}], "warnings": ["it was damaged"]}
+    [warning] = open_script(json.dumps(saved)).transcript.warnings
+    assert "damaged" not in warning
 
 
 def test_a_name_of_a_file_is_not_taken_for_text():

@@ -15,6 +15,8 @@ def alignment_options(script: Script, **given: Any) -> Options:
         raise OptionError("only some of the text's segments have a channel: give each one, or none")
     if given.get("split_channels") and not has_channels:
         raise OptionError("split_channels needs a text whose segments have channels: drop it")
+    if given.get("language") is None and not given.get("multilingual"):
+        given["language"] = script.language
     needed = {"word_timestamps": True, "split_channels": has_channels}
     options = Options.parse(**({"beam_size": 1} | given | needed))
     if options.task != "transcribe":

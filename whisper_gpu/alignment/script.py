@@ -13,6 +13,7 @@ from whisper_gpu.errors import OptionError, TranscriptError
 from whisper_gpu.formats import reading
 from whisper_gpu.formats.subtitles.reading import ENDINGS
 from whisper_gpu.formats.text import with_newlines
+from whisper_gpu.languages import LANGUAGES
 from whisper_gpu.results import Segment, Word
 from whisper_gpu.text.scripts import UNSPACED, unbreakable_pieces
 from whisper_gpu.text.sentences import ends_sentence
@@ -37,6 +38,13 @@ class Script:
     @property
     def channels(self) -> list[int | None]:
         return list(dict.fromkeys(segment.channel for segment in self.transcript.segments))
+
+    @property
+    def language(self) -> str | None:
+        """The one that a transcript names, if all of it is in that language of Whisper's."""
+        code = self.transcript.language
+        is_only = all(segment.language in (None, code) for segment in self.transcript.segments)
+        return code if is_only and code in LANGUAGES else None
 
     @property
     def subtitle_format(self) -> str | None:
@@ -96,7 +104,8 @@ def _parsed(text: str, suffix: str) -> Script:
     if subtitles := reading.from_subtitles(Transcript, text, suffix):
         return Script(subtitles)
     if suffix.lower() == ".json" or _JSON.match(text):
-        return Script(reading.from_json(Transcript, text))
+        # What went wrong in the run that wrote it says nothing about this one.
+        return Script(reading.from_json(Transcript, text, with_saved_warnings=False))
     reading.check_decoded(text)
     whole = Segment(start=0, end=0, text=text)
     return Script(Transcript(text=text, segments=[whole], language=None), is_plain=True)

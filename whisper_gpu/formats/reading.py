@@ -78,8 +78,11 @@ def from_subtitles(kind: type[Data], text: str, suffix: str = "") -> Data | None
     return transcript
 
 
-def from_json(kind: type[Data], text: str) -> Data:
-    transcript = from_dict(kind, _parsed(text))
+def from_json(kind: type[Data], text: str, *, with_saved_warnings: bool = True) -> Data:
+    data = _parsed(text)
+    if isinstance(data, dict) and not with_saved_warnings:
+        data.pop("warnings", None)
+    transcript = from_dict(kind, data)
     apply_edits(transcript)
     return transcript
 
