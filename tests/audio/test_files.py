@@ -1,6 +1,8 @@
 """Files as people save them, all made here from the samples."""
 
 import io
+import itertools
+import operator
 import os
 import threading
 from contextlib import ExitStack, closing
@@ -91,6 +93,16 @@ def test_read_ahead_is_bounded(monkeypatch):
     next(blocks)
     blocks.close()
     assert 1 <= len(starts) <= ranges.READ_AHEAD
+
+
+def test_the_first_result_waits_for_few_items_and_later_ones_are_well_ahead(monkeypatch):
+    monkeypatch.setattr(ranges, "_n_cores", lambda: 64)
+    items = iter(range(1000))
+    results = ranges.in_order(str, items)
+    assert next(results) == "0" and operator.length_hint(items) == 998
+    assert list(itertools.islice(results, 19)) == list(map(str, range(1, 20)))
+    assert operator.length_hint(items) == 1000 - 19 - ranges.READ_AHEAD
+    results.close()
 
 
 def test_recordings_share_the_read_ahead(monkeypatch):

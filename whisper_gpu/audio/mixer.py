@@ -12,7 +12,9 @@ ALL_CHANNELS = slice(None)
 MIN_SAMPLE_RATE, MAX_SAMPLE_RATE = 1_000, 768_000  # Hz
 MAX_CHANNELS = 64
 NOT_SAMPLES = "it holds NaN or infinite samples; replace them with zeros"
-PIECE_VALUES = 1 << 18  # frames times channels that are best mixed at once: they stay in the cache
+# Frames times channels that are best mixed at once. With fewer, threads spend their time handing
+# each other the GIL, and with more they wait for fresh pages.
+PIECE_VALUES = 1 << 20
 _USUAL_COUNTS = (6, 8)  # 5.1 and 7.1, which many files hold without naming their channels
 
 # Channels cancel where their mix has under this share of the power that unrelated ones would give.

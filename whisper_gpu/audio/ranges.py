@@ -26,6 +26,7 @@ _Result = TypeVar("_Result")
 RANGE_SECONDS = 32
 READ_AHEAD = 16  # the most ranges of one recording that are being decoded, or resampled, at once
 _RANGES_A_THREAD = 1.5  # under way at once, so that a thread that ends one finds another
+_SLOW_START_GROWTH = 3  # more ranges under way for each that has been taken
 # Read before a range and thrown away: a codec's state and the resampler's filter both need a
 # run-up. Whole seconds fall on a sample at any rate.
 _LEAD_SECONDS = 1
@@ -101,8 +102,11 @@ def in_order(
         try:
             while first:
                 pending.append(pool.submit(work, first.pop(0)))
+            # An item may itself be slow to come, so the first result waits for no more of them.
+            ahead = itertools.count(len(pending), _SLOW_START_GROWTH)
             while pending:
-                for item in itertools.islice(items, max(shared.fair_share() - len(pending), 0)):
+                n_wanted = min(next(ahead), shared.fair_share()) - len(pending)
+                for item in itertools.islice(items, max(n_wanted, 0)):
                     pending.append(pool.submit(work, item))
                 yield pending.popleft().result()
         finally:  # the file is about to be closed
