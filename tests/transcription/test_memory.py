@@ -4,6 +4,7 @@ import tracemalloc
 import numpy as np
 import psutil
 import pytest
+import torch
 
 from tests.audio.made import save
 from tests.transcription.material import clip, join, silence
@@ -69,11 +70,13 @@ def test_holes_go_back_within_an_hour_of_audio(tiny_checkpoint, n_recordings, mo
     assert before - resident().rss > 100e6
 
 
-def test_a_waiting_window_does_not_keep_its_block():
+@pytest.mark.parametrize("pinned", [False, pytest.param(True, marks=pytest.mark.cuda)])
+def test_a_waiting_window_does_not_keep_its_block(pinned):
     block = np.linspace(0.5, 1, BLOCK, dtype=np.float32)
     voice = np.ones(BLOCK // CHUNK, np.float32)
-    packer = Packer(Options.parse(vad_filter=False))
+    packer = Packer(Options.parse(vad_filter=False), pinned=pinned)
     windows = packer.add(block, voice, last=False)
     joined = np.concatenate([window.samples for window in windows])
     assert np.array_equal(joined, block[: len(joined)])
     assert not any(np.shares_memory(window.samples, block) for window in windows)
+    assert not pinned or all(torch.as_tensor(window.samples).is_pinned() for window in windows)

@@ -17,7 +17,7 @@ class Transfers:
     def upload(self, data: np.ndarray | Tensor, into: Tensor | None = None) -> Tensor:
         tensor = torch.as_tensor(data)
         is_cuda = self.device.type == "cuda"
-        if is_cuda:  # a copy from pageable memory may wait for queued kernels
+        if is_cuda and not tensor.is_pinned():  # a copy from other memory may wait for kernels
             pinned = torch.empty(tensor.shape, dtype=tensor.dtype, pin_memory=True)
             np.copyto(pinned.numpy(), tensor.numpy())  # torch's own copy would wake a thread pool
             tensor = pinned

@@ -33,46 +33,44 @@ class History:
 
     def winner(self, rows: HostRows) -> Candidate | None:
         """The best hypothesis, once the search is over."""
-        reached = max(rows.position[row] for row in self._own)
+        reached = max(map(rows.position.item, self._own))
         while self._search.abandon and self._watched + WATCH_INTERVAL < reached:
             self._watched += WATCH_INTERVAL
-            ended, going = self._candidates(rows, self._watched, "abandoned")
+            going = self._going(rows, self._watched, "abandoned")
             judged = going[:1] if self._search.is_beam else going
             if all(self._search.abandon(self.tokens(rows, each)) for each in judged):
-                return self._best(ended or going)
-        if any(rows.live[row] for row in self._own):
+                return self._best(self._ended(rows, self._watched) or going)
+        if any(map(rows.live.item, self._own)):
             return None
-        ended, going = self._candidates(rows, int(reached), "limit")
+        ended, going = self._ended(rows, reached), self._going(rows, reached, "limit")
         return self._best(ended + going[: max(0, self._search.width - len(ended))])
 
     def tokens(self, rows: HostRows, candidate: Candidate) -> list[int]:
         sampled = slice(self._prompt_end + 1, candidate.position + 1)
         if not self._search.is_beam:
             return list(rows.tokens[self._own[candidate.beam], sampled].tolist())
-        tokens = rows.tokens[self._own, sampled].T.tolist()
-        parents = rows.parents[self._own, sampled].T.tolist()
         beam, path = candidate.beam, []
-        for step_tokens, step_parents in zip(tokens[::-1], parents[::-1], strict=True):
-            path.append(step_tokens[beam])
-            beam = step_parents[beam]
+        for position in reversed(range(sampled.start, sampled.stop)):
+            path.append(rows.tokens.item(self._own[beam], position))
+            beam = rows.parents.item(self._own[beam], position)
         return path[::-1]
 
-    def _candidates(
-        self, rows: HostRows, position: int, ending: Ending
-    ) -> tuple[list[Candidate], list[Candidate]]:
-        """Those that had ended by `position`, and those still going there; beams are best first."""
+    def _ended(self, rows: HostRows, position: int) -> list[Candidate]:
+        """Those that had ended by `position`."""
         endings = rows.endings[self._own, :position]
-        ended = [
-            Candidate(int(beam), int(last), float(endings[beam, last]), "end_of_text")
-            for last, beam in np.argwhere(~np.isneginf(endings.T))
+        return [
+            Candidate(beam, last, endings.item(beam, last), "end_of_text")
+            for last, beam in np.argwhere(~np.isneginf(endings.T)).tolist()
         ]
-        stopped = set() if self._search.is_beam else {candidate.beam for candidate in ended}
-        going = [
-            Candidate(beam, position, float(rows.scores[row, position]), ending)
+
+    def _going(self, rows: HostRows, position: int, ending: Ending) -> list[Candidate]:
+        """Those still going at `position`. Beams are best first, and none stops alone."""
+        stopped = [] if self._search.is_beam else [e.beam for e in self._ended(rows, position)]
+        return [
+            Candidate(beam, position, rows.scores.item(row, position), ending)
             for beam, row in enumerate(self._own)
             if beam not in stopped
         ]
-        return ended, going
 
     def _best(self, candidates: list[Candidate]) -> Candidate:
         best = max(candidates, key=self._merit)

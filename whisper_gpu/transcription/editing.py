@@ -49,10 +49,11 @@ def _edited_words(words: list[Word], edits: list[Edit]) -> list[Word]:
     result: list[Word] = []
     for first, stop, its_edits in _groups([word.word for word in words], edits):
         old = words[first:stop]
-        text = _apply("".join(word.word for word in old), its_edits)
         if not its_edits:
             result += old
-        elif not _is_deleted(text, its_edits):
+            continue
+        text = _apply("".join(word.word for word in old), its_edits)
+        if not _is_deleted(text, its_edits):
             result += _timed_like(text, old)
         elif result:  # the word was deleted, and a mark that it leaves goes to the word before
             result[-1] = dataclasses.replace(result[-1], word=result[-1].word + text)

@@ -10,6 +10,7 @@ import mmap
 import sys
 
 import numpy as np
+import torch
 
 # A trim takes tens of milliseconds, so it is made seldom, and from a thread that may block.
 _RECORDINGS_A_TRIM = 200
@@ -29,9 +30,15 @@ def count_block() -> None:
         _trim(ctypes.c_size_t(0))
 
 
-def set_apart(array: np.ndarray) -> np.ndarray:
-    """A copy in pages of its own, which go back to the system as soon as it is freed."""
-    pages = mmap.mmap(-1, array.nbytes, access=mmap.ACCESS_COPY)
-    copy = np.ndarray(array.shape, array.dtype, pages)
-    np.copyto(copy, array)
+def set_apart(samples: np.ndarray, *, pinned: bool = False) -> np.ndarray:
+    """A copy in pages of its own, which go back to the system as soon as it is freed.
+
+    Those that are `pinned`, for a GPU to read, go to the next copy instead.
+    """
+    if pinned:
+        copy = torch.empty(samples.shape, dtype=torch.float32, pin_memory=True).numpy()
+    else:
+        pages = mmap.mmap(-1, samples.nbytes, access=mmap.ACCESS_COPY)
+        copy = np.ndarray(samples.shape, samples.dtype, pages)
+    np.copyto(copy, samples)
     return copy

@@ -58,7 +58,8 @@ class SpeechFinder(AsyncIterator[Excerpt]):
         self._reading = asyncio.Lock()  # fair, so that the hearings get their blocks in order
         self._lead_in = np.empty((0, CHUNK), np.float32)
         self._hearings: deque[asyncio.Task[_Hearing | None]] = deque()
-        self._repeats, self._packer = RepeatFinder(engine), Packer(options)
+        self._repeats = RepeatFinder(engine)
+        self._packer = Packer(options, pinned=engine.device.type == "cuda")
         self._n_packed = 0  # blocks
         self._has_ended = False
         self._ready: deque[Excerpt] = deque()

@@ -1,5 +1,7 @@
 """From voice activity to windows: drop the long pauses, cut at short ones, and level the rest."""
 
+from functools import partial
+
 import numpy as np
 
 from whisper_gpu.audio import N_SAMPLES, SAMPLE_RATE
@@ -16,7 +18,9 @@ from .levelling import levelled
 class Packer:
     """Takes a recording block by block, and gives excerpts that each fit a window."""
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, *, pinned: bool = False) -> None:
+        """Windows in `pinned` memory go to a GPU without a copy on the engine's thread."""
+        self._set_apart = partial(heap.set_apart, pinned=pinned)
         self._vad, self._clip_timestamps = options.vad_parameters, options.clip_timestamps
         self._gate = Gate(self._vad) if options.vad_filter else None
         self._max_samples = round(min(self._vad.max_speech_duration_s * SAMPLE_RATE, N_SAMPLES))
@@ -34,7 +38,7 @@ class Packer:
         self._pending += _inside_clips(kept, self._clip_timestamps)
         windows = [levelled(e) for e in self._cut(last) if not self._gate or e.speaking.any()]
         # A window may wait long, and as a slice it would keep the whole block that it came from.
-        return windows if last else [Excerpt(heap.set_apart(e.chunks), e.info) for e in windows]
+        return windows if last else [Excerpt(self._set_apart(e.chunks), e.info) for e in windows]
 
     def _cut(self, last: bool) -> list[Excerpt]:
         """Take windows off the pending audio. Lengths are in chunks."""

@@ -4,6 +4,8 @@ The network's state learns to ignore a sound that keeps coming back, as it shoul
 does the same for a word that is said again and again, and misses it from about the fifth time on.
 """
 
+from itertools import groupby
+
 import numpy as np
 
 from whisper_gpu.audio.vad import CHUNK
@@ -24,13 +26,17 @@ class RepeatFinder:
 
     async def add_to(self, voice: np.ndarray, samples: np.ndarray) -> np.ndarray:
         """`voice` is the detector's probability for each chunk of the next samples."""
-        level, length = levels(as_chunks(samples)), n_chunks(thresholds.FRESH_HEARING)
-        doubtful = []
-        for stretch in (slice(first, first + length) for first in range(0, len(voice), length)):
-            if voice[stretch].max() >= thresholds.SURE_VOICE:
-                self._speech_level = level[stretch][voice[stretch] >= thresholds.SURE_VOICE].max()
-            elif level[stretch].max() >= thresholds.REPEAT_LEVEL * self._speech_level:
-                doubtful.append(stretch)
+        chunks, is_sure = as_chunks(samples), voice >= thresholds.SURE_VOICE
+        length = n_chunks(thresholds.FRESH_HEARING)
+        stretches = (slice(first, first + length) for first in range(0, len(voice), length))
+        doubtful: list[slice] = []
+        for is_speech, run in groupby(stretches, lambda each: is_sure[each].any()):
+            if is_speech:
+                *_, last = run
+                self._speech_level = levels(chunks[last])[is_sure[last]].max()
+            else:
+                least = thresholds.REPEAT_LEVEL * self._speech_level
+                doubtful += (each for each in run if levels(chunks[each]).max() >= least)
         hearings = await together(
             VoiceDetector(self._engine).detect(samples[each.start * CHUNK : each.stop * CHUNK])
             for each in doubtful

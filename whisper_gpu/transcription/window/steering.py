@@ -5,7 +5,6 @@ punctuation and capitals, and drops the words around a hesitation with it. A use
 style of its own, so a window that has one is not steered.
 """
 
-import dataclasses
 import re
 
 import regex
@@ -54,10 +53,11 @@ def repeats_opening(tokenizer: Tokenizer, attempt: Attempt) -> bool:
 
 def without_hesitations(tokenizer: Tokenizer, segments: list[Segment]) -> list[Segment]:
     """Take out each "um" and "uh", which the model writes only because the opening has one."""
-    return [
-        dataclasses.replace(segment, tokens=tokenizer.encode(segment.text))
-        for segment in edited(segments, _hesitation_edits)
-    ]
+    result = edited(segments, _hesitation_edits)
+    for segment in result:
+        if segment.text != tokenizer.decode(segment.tokens):
+            segment.tokens = tokenizer.encode(segment.text)
+    return result
 
 
 def _hesitation_edits(text: str) -> list[Edit]:
