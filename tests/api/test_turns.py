@@ -11,7 +11,8 @@ import pytest
 import soundfile
 
 from whisper_gpu import AudioError, load_model
-from whisper_gpu.engine import Lane, current_lane
+from whisper_gpu.engine import Lane, Reading, current_lane
+from whisper_gpu.engine.lanes import LONG_READERS
 
 PATIENCE = 120  # seconds
 
@@ -81,3 +82,26 @@ def test_a_live_stream_does_not_wait_for_the_threads_of_recordings(model):
             assert stream._work.result(PATIENCE).duration == 1
     finally:
         release.set()
+
+
+def test_few_long_recordings_read_at_once_and_their_other_work_goes_on(model):
+    release, reading, engine = threading.Event(), queue.SimpleQueue(), model._engine()
+
+    def read():
+        reading.put(None)
+        release.wait()
+
+    async def in_lane(lane, work):
+        with engine.lane(lane):
+            return await asyncio.get_running_loop().run_in_executor(None, work)
+
+    reads = [engine.submit(in_lane(Lane.LONG, Reading(read))) for _ in range(LONG_READERS + 1)]
+    try:
+        for _ in range(LONG_READERS):
+            reading.get(timeout=PATIENCE)
+        assert engine.submit(in_lane(Lane.LONG, list)).result(PATIENCE) == []
+        assert engine.submit(in_lane(Lane.CLIP, Reading(list))).result(PATIENCE) == []
+        assert reading.empty()
+    finally:
+        release.set()
+    assert [each.result(PATIENCE) for each in reads] == [None] * len(reads)

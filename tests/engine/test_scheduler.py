@@ -183,3 +183,19 @@ def test_only_served_recordings_are_encoded_in_short_passes(lane, in_a_pass):
     for _ in range(16):
         scheduler.queue_slot(slot(lane=lane))
     assert len(scheduler.admit_slots()) == in_a_pass
+
+
+def test_callers_pause_for_a_clip_unless_it_needs_their_room():
+    scheduler = Scheduler(budget(max_windows=2))
+    others, clip = [slot(), slot()], slot(lane=Lane.CLIP)
+    for each in others:
+        scheduler.queue_slot(each)
+    assert scheduler.admit_slots() == others and not scheduler.pauses_callers
+    scheduler.n_clips = 1
+    assert scheduler.pauses_callers
+    scheduler.queue_slot(clip)
+    assert not scheduler.admit_slots() and not scheduler.pauses_callers
+    scheduler.release_slot(others[0])
+    assert scheduler.admit_slots() == [clip] and scheduler.pauses_callers
+    scheduler.count_steps(MOST_CREDIT)
+    assert not scheduler.pauses_callers

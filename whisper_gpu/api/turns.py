@@ -38,8 +38,8 @@ def in_turn(work: Work[T], request: PreparedInput, most_windows: float = math.in
 
 
 def _n_places(n: int, capacity: int) -> int:
-    """Of clips, one lot is read while another is on the device."""
-    return max(capacity >> n if n else 2 * capacity, _FEWEST_PLACES)
+    """One lot is read while another is on the device."""
+    return max(2 * capacity >> n, _FEWEST_PLACES)
 
 
 async def _estimate_windows(request: PreparedInput) -> float:

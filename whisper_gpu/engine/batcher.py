@@ -81,13 +81,17 @@ class Batcher:
                 self._runner.forget_batch()
             self._changed.set()
 
-    async def take_turn(self) -> None:
+    async def take_turn(self, slot: Slot) -> None:
         """For callers that one pass answers together, and that each have much to do in Python.
 
-        They go on one at a time, so that this loop can feed the device in between.
+        They go on one at a time, so that this loop can feed the device in between. A clip
+        needs dozens of turns of the event loop, so it neither queues here nor shares those turns.
         """
-        async with self._turnstile:
-            await asyncio.sleep(0)
+        if not slot.lane.is_pressing:
+            async with self._turnstile:
+                await asyncio.sleep(0)
+                while self._scheduler.pauses_callers:
+                    await asyncio.sleep(PAUSE)
 
     async def serve(self) -> None:
         while True:

@@ -4,9 +4,14 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar
 from enum import Enum, auto
+from functools import partial
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+
+# Long recordings that read a block at once. Each spreads its decoding over all cores, so more would
+# only fight for the GIL, which delays every first window and leaves none of it to a clip.
+LONG_READERS = 3
 
 
 class Lane(Enum):
@@ -24,6 +29,10 @@ class Lane(Enum):
 current_lane = ContextVar("lane", default=Lane.BATCH)
 
 
+class Reading(partial[T]):
+    """Work for the loop's pool that reads a block of a recording."""
+
+
 class LaneThreads(ThreadPoolExecutor):
     """The loop's pool, with threads apart for each lane, so that none queues behind another."""
 
@@ -33,10 +42,14 @@ class LaneThreads(ThreadPoolExecutor):
             lane: ThreadPoolExecutor(thread_name_prefix=f"whisper-gpu-{lane.name.lower()}")
             for lane in Lane
         }
+        self._long_readers = ThreadPoolExecutor(LONG_READERS, "whisper-gpu-reader")
 
     def submit(self, fn: Callable[..., T], /, *arguments: Any, **keywords: Any) -> Future[T]:
-        return self._pools[current_lane.get()].submit(fn, *arguments, **keywords)
+        lane = current_lane.get()
+        is_limited = lane is Lane.LONG and isinstance(fn, Reading)
+        pool = self._long_readers if is_limited else self._pools[lane]
+        return pool.submit(fn, *arguments, **keywords)
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        for pool in self._pools.values():
+        for pool in (*self._pools.values(), self._long_readers):
             pool.shutdown(wait, cancel_futures=cancel_futures)

@@ -60,6 +60,15 @@ class Scheduler:
             and not any(job.slot.lane.is_pressing for job in self._waiting_jobs)
         )
 
+    @property
+    def pauses_callers(self) -> bool:
+        """Whether the others' callers stand still too. Not if pressing work waits for room."""
+        return (
+            self.is_giving_way
+            and self._pressing <= self._slots.keys()
+            and not any(job.slot.lane.is_pressing for job in self._waiting_jobs)
+        )
+
     def count_steps(self, count: int) -> None:
         """After each pass of the loop that encoded nothing."""
         if self.is_giving_way:

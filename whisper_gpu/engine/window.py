@@ -71,7 +71,7 @@ class Window:
             (await asyncio.shield(starts))[first_start:][: len(text_tokens) + 1].tolist(),
             (await asyncio.shield(probabilities))[first_token:][:n_scored].tolist(),
         )
-        await self._batcher.take_turn()
+        await self._batcher.take_turn(self._slot)
         return alignment
 
     def _check_fits(self, prompt: Sequence[int]) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 
 from whisper_gpu.audio import ALL_CHANNELS, SAMPLE_RATE, AudioSource, open_stream
 from whisper_gpu.audio.ranges import Blocks
+from whisper_gpu.engine import Reading
 from whisper_gpu.errors import TooLongError
 from whisper_gpu.options import Options
 
@@ -91,7 +92,7 @@ class BlockReader(AsyncIterator[np.ndarray]):
         return block
 
     def _start_reading(self) -> asyncio.Future[np.ndarray]:
-        return asyncio.get_running_loop().run_in_executor(None, self._read)
+        return asyncio.get_running_loop().run_in_executor(None, Reading(self._read))
 
     def _read(self) -> np.ndarray:
         """This method and those below run in threads of the loop's pool."""
