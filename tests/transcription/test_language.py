@@ -1,5 +1,6 @@
 """Language detection. The samples are all English, so speech with a whistle plays the German."""
 
+import asyncio
 import re
 
 import pytest
@@ -8,8 +9,10 @@ from tests.transcription.material import assert_in_order, clip, join, silence, t
 from tests.transcription.scripted import ScriptedEngine
 from whisper_gpu.audio import SAMPLE_RATE
 from whisper_gpu.errors import OptionError
+from whisper_gpu.options import Options
+from whisper_gpu.transcription import thresholds, transcribe_recording
 from whisper_gpu.transcription.language import smooth_languages
-from whisper_gpu.transcription.tasks import FIRST, LATER
+from whisper_gpu.transcription.tasks import FIRST, LATER, together
 
 
 def german(*numbers):
@@ -46,6 +49,29 @@ def test_an_opening_in_another_language_is_outvoted(engine):
     assert transcript.segments[0].text.startswith(" en") and transcript.text.count(" de") > 20
 
 
+def test_the_windows_that_vote_are_encoded_once(engine):
+    transcript = engine.transcribe(german(*[1, 2, 3, 4, 5] * 4))
+    assert transcript.language == "de" and " en" not in transcript.text
+    assert len(engine.windows) == len({segment.seek for segment in transcript.segments}) == 4
+
+
+def test_a_voter_that_is_outvoted_gets_the_recording_s_language(engine, monkeypatch):
+    monkeypatch.setattr(thresholds, "LEAST_SPEECH", 30)  # so that no window is in doubt
+    engine.detect = lambda window: {"en": 1.0} if window.number else {"de": 1.0}
+    transcript = engine.transcribe(join(*[1, 2, 3, 4, 5] * 3))
+    assert transcript.language == "en" and " de" not in transcript.text
+    assert len(engine.windows) == 4 and transcript.segments[0].start < 1
+
+
+def test_voters_of_many_recordings_do_not_wait_for_each_other(engine):
+    async def transcribe_all():
+        audio, options = german(*[1, 2, 3, 4, 5] * 4), Options.parse()
+        return await together(transcribe_recording(engine, audio, options) for _ in range(3))
+
+    transcripts = asyncio.run(asyncio.wait_for(transcribe_all(), 60))
+    assert [transcript.language for transcript in transcripts] == ["de"] * 3
+
+
 def test_a_late_change_of_language_is_followed(engine):
     def detect_as_whisper_does(window):
         """The lesser part of a window leaves only a trace."""
@@ -77,7 +103,7 @@ def test_an_unsure_change_gets_a_warning(engine):
 def test_a_language_that_is_always_a_rival_costs_no_encoding(engine):
     engine.detect = lambda window: {"hi": 0.8, "ur": 0.2}
     transcript = engine.transcribe(join(*[1, 2, 3, 4, 5] * 2))
-    assert len(engine.windows) == 4  # two to detect, and two to decode
+    assert len(engine.windows) == 2
     assert not (transcript.notes or transcript.warnings)
 
 

@@ -5,6 +5,7 @@ each open window is asked for its language, which costs one step of the decoder.
 doubt is divided into utterances, which costs an encoding for each.
 """
 
+import asyncio
 from collections.abc import Callable
 from itertools import groupby
 
@@ -30,28 +31,57 @@ class LanguageWatch:
         """`settle` is told the recording's probabilities once, and gives its language."""
         self._engine, self._options, self._settle = engine, options, settle
         self._language = ""
+        self._voters: list[Excerpt] = []
+        self._votes: dict[int, languages.Probabilities] = {}  # by each voter's `seek`
+        self._is_settled = asyncio.Event()
         self._usual: languages.Probabilities = {}  # the least that each got in the first windows
         self._changes: list[_Span] = []
         self._doubts: list[_Span] = []
 
-    async def detect(self, excerpts: list[Excerpt]) -> None:
-        """Settle the recording's language from its first windows."""
-        detections = await languages.detect_each(self._engine, excerpts, self._options)
-        self._language = self._settle(languages.mean_detection(excerpts, detections))
-        self._usual = {code: min(each[code] for each in detections) for code in detections[0]}
+    def expect(self, voters: list[Excerpt]) -> int:
+        """These first windows will each `vote`, which settles the language. Returns their count."""
+        self._voters = voters
+        return len(voters)
+
+    async def vote(self, excerpt: Excerpt, window: Window) -> str:
+        """The window's own language. It cannot wait for the others, which may need its slot."""
+        self._votes[excerpt.seek] = await languages.detect_in_window(window, self._options)
+        if len(self._votes) == len(self._voters):
+            votes = [self._votes[voter.seek] for voter in self._voters]
+            self._language = self._settle(languages.mean_detection(self._voters, votes))
+            self._usual = {code: min(each[code] for each in votes) for code in votes[0]}
+            self._voters = []
+            self._is_settled.set()
+        return languages.likeliest(self._votes[excerpt.seek])
+
+    async def settled(self) -> None:
+        """Wait for the votes that are still expected."""
+        if self._voters:
+            await self._is_settled.wait()
+
+    async def upholds(self, voter: Excerpt) -> bool:
+        """Whether a window voted for the language that `confirm` would give it."""
+        await self.settled()
+        vote = self._votes[voter.seek]
+        self._check(voter, vote, thresholds.LEAST_SPEECH)
+        return languages.likeliest(vote) == self._language
 
     async def confirm(self, excerpt: Excerpt, window: Window) -> str:
         """The recording's language, unless it is in doubt. A recording's only window settles it."""
         detection = await languages.detect_in_window(window, self._options)
         # In a recording's only window, a second language needs speech beside that of the first.
         needed = thresholds.LEAST_SPEECH if self._language else 3 * thresholds.LEAST_SPEECH
-        language = self._language = self._language or self._settle(detection)
+        self._language = self._language or self._settle(detection)
+        self._check(excerpt, detection, needed)
+        return self._language
+
+    def _check(self, excerpt: Excerpt, detection: languages.Probabilities, needed: float) -> None:
+        """Only a window with the `needed` seconds of speech can be in doubt."""
         if excerpt.speech_seconds() >= needed and any(
-            p >= thresholds.TRACE and code != language and p >= self._doubted_from(code)
+            p >= thresholds.TRACE and code != self._language and p >= self._doubted_from(code)
             for code, p in detection.items()
         ):
             raise LanguageInDoubtError
-        return language
 
     def _doubted_from(self, code: str) -> float:
         """The probability for another language that puts a window in doubt, if it is a trace."""

@@ -133,14 +133,13 @@ async def _transcribe_in_parallel(
     engine, options, votes = plan.engine, plan.options, languages.LanguageVotes()
     given, watch = builder.language, LanguageWatch(engine, options, builder.set_language)
 
-    # 1. Detect the language from the first windows of speech. A recording of one window is left
-    # until that window is open, so that it is encoded only once.
-    if not (given or options.multilingual):
-        excerpts = await speech.peek(languages.DETECTION_WINDOWS)
-        if len(excerpts) > 1:
-            await watch.detect(excerpts)
+    # 1. The first windows of speech vote on the language. So that each is encoded only once, it is
+    # transcribed in its own language meanwhile, and again only if it is outvoted.
+    n_voters = 0
+    if not (given or options.multilingual) and len(await speech.peek(2)) > 1:
+        n_voters = watch.expect(await speech.peek(languages.DETECTION_WINDOWS))
 
-    async def transcribe(excerpt: Excerpt, context: WindowContext) -> ExcerptText:
+    async def transcribe(excerpt: Excerpt, context: WindowContext, is_voter: bool) -> ExcerptText:
         if given:
             return await transcribe_excerpt(plan, excerpt, given, context)
         if options.multilingual:
@@ -149,6 +148,11 @@ async def _transcribe_in_parallel(
             )
         else:
             try:
+                if is_voter:
+                    vote = partial(watch.vote, excerpt)
+                    text = await transcribe_excerpt(plan, excerpt, vote, context)
+                    if await watch.upholds(excerpt):
+                        return text
                 confirm = partial(watch.confirm, excerpt)
                 return await transcribe_excerpt(plan, excerpt, confirm, context)
             except LanguageInDoubtError:
@@ -163,19 +167,23 @@ async def _transcribe_in_parallel(
                 segment.language = code if code != builder.language else None
         return sum(texts, ExcerptText())
 
-    # 2. Start a task for each excerpt of speech. The first does not count as reading ahead, or it
-    # would have to wait for the windows of other, longer recordings.
+    # 2. Start a task for each excerpt of speech. Those that the first text needs do not count as
+    # reading ahead, or they would have to wait for the windows of other, longer recordings.
     started: asyncio.Queue[tuple[float, asyncio.Task[ExcerptText]] | None] = asyncio.Queue()
     async with task_group() as group:
         group.create_task(_assemble_in_order(started, builder))
-        context = WindowContext(FIRST, takes_prefix=True)
+        number = 0
         async for excerpt in speech:
             if reader.on_speech:
                 reader.on_speech(excerpt)
-            limit = asyncio.Semaphore() if context.priority == FIRST else read_ahead(engine)
-            task = await start_within(limit, group, partial(transcribe, excerpt, context))
-            started.put_nowait((excerpt.end, task))
-            context = WindowContext(LATER)
+            if number < max(n_voters, 1):
+                context, limit = WindowContext(FIRST, takes_prefix=not number), asyncio.Semaphore()
+            else:
+                await watch.settled()
+                context, limit = WindowContext(LATER), read_ahead(engine)
+            work = partial(transcribe, excerpt, context, number < n_voters)
+            started.put_nowait((excerpt.end, await start_within(limit, group, work)))
+            number += 1
         started.put_nowait(None)
 
     # 3. With `multilingual`, the recording's language is the one that was spoken most.

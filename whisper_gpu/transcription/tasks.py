@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 # The priorities of windows. Lower ones get a slot first.
 URGENT = -1  # other work waits for it: language detection, a retry or a live caption
-FIRST = 0  # the first of a recording, so that a clip need not wait for a long recording
+FIRST = 0  # those that a recording's first text needs, so that a clip need not wait for a film
 LATER = 1
 
 _MOST_READ_AHEAD = 160  # windows: a GPU's full batch and a quarter more, or 310 MB of samples
