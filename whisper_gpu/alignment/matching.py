@@ -5,8 +5,9 @@ anchors need dynamic programming. Edit distance alone would scatter a missing pa
 over it, so skipping costs the same however far it goes.
 """
 
+import math
+import sys
 from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Iterator
 from itertools import accumulate, pairwise
 from typing import NamedTuple
@@ -37,6 +38,11 @@ class Letters(NamedTuple):
     def codes(self) -> np.ndarray:
         return np.frombuffer(self.text.encode(), np.uint8)
 
+    def seeds(self) -> tuple[np.ndarray, np.ndarray]:
+        """Where each word starts that has SEED letters from there on, and those letters."""
+        starts = self.edges[self.edges <= len(self.text) - SEED]
+        return starts, self.codes[starts[:, None] + np.arange(SEED)].view(f"S{SEED}")[:, 0]
+
 
 class _Anchor(NamedTuple):
     script: int  # its first letter in each text
@@ -47,7 +53,7 @@ class _Anchor(NamedTuple):
 def pair_letters(script: Letters, heard: Letters) -> np.ndarray:
     """For each letter of the script, the heard one in its place, or UNPAIRED. Pairs never cross."""
     pairs = np.full(len(script.text), UNPAIRED)
-    chain = _longest_chain(_seeds(script, heard))
+    chain = _longest_chain(*_seeds(script, heard))
     anchors = _trusted(_joined(_unambiguous(chain, script.text, heard.text)))
     for at, there, length in anchors:
         pairs[at : at + length] = np.arange(there, there + length)
@@ -77,44 +83,53 @@ def pair_letters(script: Letters, heard: Letters) -> np.ndarray:
     return pairs
 
 
-def _seeds(script: Letters, heard: Letters) -> list[tuple[int, int]]:
-    """The places in both texts at which a word starts with the same SEED letters."""
-    places: list[dict[str, list[int]]] = [defaultdict(list), defaultdict(list)]
-    for letters, found in zip((script, heard), places, strict=True):
-        for edge in letters.edges[letters.edges <= len(letters.text) - SEED].tolist():
-            found[letters.text[edge : edge + SEED]].append(edge)
-    shared = [(own, places[1][seed]) for seed, own in places[0].items() if seed in places[1]]
-    shared.sort(key=lambda both: len(both[0]) * len(both[1]))
+def _seeds(script: Letters, heard: Letters) -> tuple[list[int], list[int]]:
+    """The places in both texts at which a word starts with the same SEED letters.
 
-    seeds: list[tuple[int, int]] = []
-    for own, others in shared:
-        if len(seeds) > thresholds.PAIRS_A_SEED * len(heard.edges):
-            break
-        if len(own) * len(others) <= thresholds.PAIRS_A_SEED * len(heard.edges):
-            seeds += ((at, there) for at in own for there in others)
-    return seeds
+    They are in the script's order, and those of one place in the script run backwards.
+    """
+    (own, own_seeds), (others, other_seeds) = script.seeds(), heard.seeds()
+    kinds, kind_of = np.unique(np.concatenate([own_seeds, other_seeds]), return_inverse=True)
+    own_kinds, other_kinds = np.split(kind_of, [len(own)])
+    n_others = np.bincount(other_kinds, minlength=len(kinds))
+    n_pairs = np.bincount(own_kinds, minlength=len(kinds)) * n_others
+
+    # The rarest seeds are taken, until there are enough pairs.
+    enough, rarest = thresholds.PAIRS_A_SEED * len(heard.edges), n_pairs.argsort(kind="stable")
+    is_taken = n_pairs <= enough
+    is_taken[rarest] &= n_pairs[rarest].cumsum() - n_pairs[rarest] <= enough
+
+    counts = (n_others * is_taken)[own_kinds]
+    back = np.arange(counts.sum()) - (counts.cumsum() - counts).repeat(counts)
+    lasts = (n_others.cumsum() - 1)[own_kinds].repeat(counts)
+    by_kind = others[other_kinds.argsort(kind="stable")]
+    return own.repeat(counts).tolist(), by_kind[lasts - back].tolist()
 
 
-def _longest_chain(seeds: list[tuple[int, int]]) -> list[tuple[int, int]]:
+def _longest_chain(ats: list[int], theres: list[int]) -> list[tuple[int, int]]:
     """The most seeds that are in the same order in both texts, by patience sorting."""
-    seeds.sort(key=lambda seed: (seed[0], -seed[1]))
     least: list[int] = []  # for each length of chain, the earliest heard letter that can end it
-    lengths = []
-    for _, there in seeds:
-        lengths.append(length := bisect_left(least, there))
-        least[length : length + 1] = [there]
+    latest: list[int] = []  # and the last seed so far that ends such a chain
+    rivals = []  # for each seed, the one before it that ends a chain as long, or -1
+    for index, there in enumerate(theres):
+        if (length := bisect_left(least, there)) == len(least):
+            least.append(there)
+            latest.append(-1)
+        rivals.append(latest[length])
+        least[length], latest[length] = there, index
 
     # Where text repeats, several seeds can be a link. The one most in line with the next is taken.
-    links = defaultdict[int, list[tuple[int, int]]](list)
-    for seed, length in zip(seeds, lengths, strict=True):
-        links[length].append(seed)
-    chain = links[len(least) - 1][:1]
-    for length in reversed(range(len(least) - 1)):
-        at, there = chain[-1]
-        fitting = [seed for seed in links[length] if seed[0] < at and seed[1] < there]
-        if fitting[1:]:
-            fitting.sort(key=lambda seed: abs(seed[0] - seed[1] - at + there))
-        chain.append(fitting[0])
+    chain: list[tuple[int, int]] = []
+    at = there = sys.maxsize
+    for index in reversed(latest):
+        best, least_shift = index, math.inf
+        while index >= 0 and theres[index] < there:
+            shift = abs(ats[index] - theres[index] - at + there) if chain else 0
+            if ats[index] < at and shift <= least_shift:
+                best, least_shift = index, shift
+            index = rivals[index]
+        at, there = ats[best], theres[best]
+        chain.append((at, there))
     return chain[::-1]
 
 

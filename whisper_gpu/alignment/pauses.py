@@ -5,8 +5,8 @@ into the speech after it. The voice detector knows those edges to a few hundredt
 """
 
 from bisect import bisect_right
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Iterator, Sequence
+from itertools import chain, pairwise
 
 from whisper_gpu.results import Word
 
@@ -14,10 +14,24 @@ from . import thresholds
 from .script import ScriptWord
 from .speech import Bursts
 
+_Timed = Word | ScriptWord
 
-def fit_to_speech(words: Sequence[Word | ScriptWord], bursts: Bursts) -> None:
+
+def fit_to_speech(words: Sequence[_Timed], bursts: Bursts) -> None:
+    """The first word of a burst starts with it, and the last one ends with it."""
     starts, ends = bursts
-    homes: list[tuple[Word | ScriptWord, int, int]] = []  # each word, with its first and last burst
+    for before, after in pairwise(chain([None], _in_bursts(words, bursts), [None])):
+        if before and after and before[2] == after[1]:
+            continue
+        if before and ends[before[2]] - before[0].end <= thresholds.STRETCH:
+            before[0].end = ends[before[2]]
+        if after and after[0].start - starts[after[1]] <= thresholds.STRETCH:
+            after[0].start = starts[after[1]]
+
+
+def _in_bursts(words: Sequence[_Timed], bursts: Bursts) -> Iterator[tuple[_Timed, int, int]]:
+    """Each word with its first and last burst, once it has been cut back to those."""
+    starts, ends = bursts
     for word in words:
         first, last = bisect_right(ends, word.start), bisect_right(starts, word.end) - 1
         if first > last:  # the detector can miss a soft word
@@ -29,16 +43,7 @@ def fit_to_speech(words: Sequence[Word | ScriptWord], bursts: Bursts) -> None:
             held = [i for i in touched if shares[i] >= least]
             first, last = held[0], held[-1]
         word.start, word.end = max(word.start, starts[first]), min(word.end, ends[last])
-        homes.append((word, first, last))
-
-    # The first word of a burst starts with it, and the last one ends with it.
-    for before, after in pairwise([None, *homes, None]):
-        if before and after and before[2] == after[1]:
-            continue
-        if before and ends[before[2]] - before[0].end <= thresholds.STRETCH:
-            before[0].end = ends[before[2]]
-        if after and after[0].start - starts[after[1]] <= thresholds.STRETCH:
-            after[0].start = starts[after[1]]
+        yield word, first, last
 
 
 def fill_empty_bursts(words: Sequence[ScriptWord], bursts: Bursts) -> None:

@@ -4,7 +4,6 @@ import asyncio
 import tempfile
 from bisect import bisect_left, bisect_right
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
@@ -78,6 +77,8 @@ class SavedSpeech:
         return Excerpt(samples, self._info[chunks.start : chunks.stop])
 
     def close(self) -> None:
-        self._writer.shutdown(cancel_futures=True)
-        with suppress(OSError):  # a full disk has been reported already
-            self._file.close()
+        """Nothing waits for it: freeing the file takes long, and a full disk has been reported."""
+        for write in self._writes:
+            write.cancel()
+        self._writer.submit(self._file.close)
+        self._writer.shutdown(wait=False)
