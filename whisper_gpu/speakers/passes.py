@@ -19,7 +19,7 @@ from whisper_gpu.engine import Engine
 _ROW_BYTES = 6 << 20  # of activations, for a chunk or a piece
 # Rows in a pass. A GPU's passes are padded to one of these, since cuDNN plans again for every new
 # shape. A CPU gains nothing from more than the first.
-_SIZES = (16, 32, 64, 128)
+_SIZES = (16, 32, 64, 128, 256)
 
 
 class _Row(NamedTuple):
