@@ -46,11 +46,17 @@ def preload(model: str | None, device: str | None, task: str, root: cache.CacheR
 
 
 def _start_driver() -> bool:
-    """Whether there is a GPU. This takes none of its memory."""
+    """Whether there is a GPU. Where there is no choice of GPUs, its context is created too."""
     try:
-        return bool(ctypes.CDLL(_DRIVER).cuInit(0) == 0)
+        driver = ctypes.CDLL(_DRIVER)
     except OSError:
         return False
+    count = ctypes.c_int()
+    if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)):
+        return False
+    if count.value == 1:
+        driver.cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), 0)
+    return True
 
 
 def _read_weights(model: str, root: cache.CacheRoot) -> None:
