@@ -11,8 +11,8 @@ import pytest
 import soundfile
 
 from whisper_gpu import AudioError, load_model
-from whisper_gpu.engine import Lane, Reading, current_lane
-from whisper_gpu.engine.lanes import LONG_READERS
+from whisper_gpu.engine import Lane, current_lane, lanes
+from whisper_gpu.transcription.reader import BlockReader
 
 PATIENCE = 120  # seconds
 
@@ -84,24 +84,42 @@ def test_a_live_stream_does_not_wait_for_the_threads_of_recordings(model):
         release.set()
 
 
-def test_few_long_recordings_read_at_once_and_their_other_work_goes_on(model):
-    release, reading, engine = threading.Event(), queue.SimpleQueue(), model._engine()
+@pytest.fixture
+def reads(monkeypatch):
+    """An event for each long recording that has begun to read, which lets it go on."""
+    begun, events, decode = queue.SimpleQueue(), [], BlockReader._decode
 
-    def read():
-        reading.put(None)
-        release.wait()
+    def decode_when_told(reader):
+        if threading.current_thread().name.startswith("whisper-gpu-reader"):
+            events.append(go_on := threading.Event())
+            begun.put(go_on)
+            go_on.wait(PATIENCE)
+        return decode(reader)
 
-    async def in_lane(lane, work):
-        with engine.lane(lane):
-            return await asyncio.get_running_loop().run_in_executor(None, work)
+    monkeypatch.setattr(BlockReader, "_decode", decode_when_told)
+    yield begun
+    for event in events:
+        event.set()
 
-    reads = [engine.submit(in_lane(Lane.LONG, Reading(read))) for _ in range(LONG_READERS + 1)]
-    try:
-        for _ in range(LONG_READERS):
-            reading.get(timeout=PATIENCE)
-        assert engine.submit(in_lane(Lane.LONG, list)).result(PATIENCE) == []
-        assert engine.submit(in_lane(Lane.CLIP, Reading(list))).result(PATIENCE) == []
-        assert reading.empty()
-    finally:
-        release.set()
-    assert [each.result(PATIENCE) for each in reads] == [None] * len(reads)
+
+def test_few_long_recordings_read_at_once(model, reads, monkeypatch):
+    monkeypatch.setattr(lanes, "READERS_PATIENCE", PATIENCE)
+    calls = [model.submit(silence(70)) for _ in range(lanes.LONG_READERS + 1)]
+    first = [reads.get(timeout=PATIENCE) for _ in range(lanes.LONG_READERS)]
+    assert model.submit(silence(1)).result(PATIENCE).duration == 1
+    assert reads.empty()
+    for go_on in first:
+        go_on.set()
+    reads.get(timeout=PATIENCE).set()
+    assert {call.result(PATIENCE).duration for call in calls} == {70}
+
+
+def test_reads_that_hang_do_not_stop_other_recordings(model, reads, monkeypatch):
+    monkeypatch.setattr(lanes, "READERS_PATIENCE", 0.01)
+    hanging = [model.submit(silence(70)) for _ in range(lanes.LONG_READERS)]
+    for _ in hanging:
+        reads.get(timeout=PATIENCE)
+    healthy = model.submit(silence(80))
+    reads.get(timeout=PATIENCE).set()
+    assert healthy.result(PATIENCE).duration == 80
+    assert all(call.cancel() for call in hanging)

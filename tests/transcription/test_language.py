@@ -5,10 +5,11 @@ import re
 
 import pytest
 
+from benchmarks.accuracy import counting
 from tests.transcription.material import assert_in_order, clip, join, silence, tone
 from tests.transcription.scripted import ScriptedEngine
 from whisper_gpu.audio import SAMPLE_RATE
-from whisper_gpu.errors import OptionError
+from whisper_gpu.errors import ModelError, OptionError
 from whisper_gpu.options import Options
 from whisper_gpu.transcription import thresholds, transcribe_recording
 from whisper_gpu.transcription.language import smooth_languages
@@ -58,9 +59,22 @@ def test_the_windows_that_vote_are_encoded_once(engine):
 def test_a_voter_that_is_outvoted_gets_the_recording_s_language(engine, monkeypatch):
     monkeypatch.setattr(thresholds, "LEAST_SPEECH", 30)  # so that no window is in doubt
     engine.detect = lambda window: {"en": 1.0} if window.number else {"de": 1.0}
-    transcript = engine.transcribe(join(*[1, 2, 3, 4, 5] * 3))
+    with counting() as counts:
+        transcript = engine.transcribe(join(*[1, 2, 3, 4, 5] * 3))
     assert transcript.language == "en" and " de" not in transcript.text
-    assert len(engine.windows) == 4 and transcript.segments[0].start < 1
+    assert (len(engine.windows), counts["windows"]) == (4, 3) and transcript.segments[0].start < 1
+
+
+def test_the_failure_of_one_voter_ends_the_wait_of_the_others(engine):
+    def fail_third(window):
+        if window.number == 2:
+            raise ModelError("non-finite numbers")
+        return {"en": 1.0}
+
+    engine.detect = fail_third
+    with pytest.raises(ModelError, match="non-finite"):
+        engine.transcribe(join(*[1, 2, 3, 4, 5] * 4))
+    assert len(engine.windows) == 3 and not engine.slot.locked()
 
 
 def test_voters_of_many_recordings_do_not_wait_for_each_other(engine):
@@ -70,6 +84,7 @@ def test_voters_of_many_recordings_do_not_wait_for_each_other(engine):
 
     transcripts = asyncio.run(asyncio.wait_for(transcribe_all(), 60))
     assert [transcript.language for transcript in transcripts] == ["de"] * 3
+    assert len({transcript.text for transcript in transcripts}) == 1 and len(engine.windows) == 12
 
 
 def test_a_late_change_of_language_is_followed(engine):

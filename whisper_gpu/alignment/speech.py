@@ -4,6 +4,7 @@ import asyncio
 import tempfile
 from bisect import bisect_left, bisect_right
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
@@ -80,5 +81,6 @@ class SavedSpeech:
         """Nothing waits for it: freeing the file takes long, and a full disk has been reported."""
         for write in self._writes:
             write.cancel()
-        self._writer.submit(self._file.close)
+        with suppress(RuntimeError):  # no thread starts while the program exits
+            self._writer.submit(self._file.close)
         self._writer.shutdown(wait=False)

@@ -85,7 +85,8 @@ class Batcher:
         """For callers that one pass answers together, and that each have much to do in Python.
 
         They go on one at a time, so that this loop can feed the device in between. A clip
-        needs dozens of turns of the event loop, so it neither queues here nor shares those turns.
+        needs dozens of turns of the event loop, so it does not queue here, and while it is under
+        way the others wait here with their slots.
         """
         if not slot.lane.is_pressing:
             async with self._turnstile:

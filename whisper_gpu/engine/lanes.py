@@ -1,5 +1,6 @@
 """Whose work this is. Every task that a call starts inherits the call's lane."""
 
+import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar
@@ -12,6 +13,7 @@ T = TypeVar("T")
 # Long recordings that read a block at once. Each spreads its decoding over all cores, so more would
 # only fight for the GIL, which delays every first window and leaves none of it to a clip.
 LONG_READERS = 3
+READERS_PATIENCE = 2  # seconds; reads that hang on a disk must not stop all the others
 
 
 class Lane(Enum):
@@ -42,14 +44,23 @@ class LaneThreads(ThreadPoolExecutor):
             lane: ThreadPoolExecutor(thread_name_prefix=f"whisper-gpu-{lane.name.lower()}")
             for lane in Lane
         }
-        self._long_readers = ThreadPoolExecutor(LONG_READERS, "whisper-gpu-reader")
+        self._long_readers = ThreadPoolExecutor(thread_name_prefix="whisper-gpu-reader")
+        self._reading = threading.Semaphore(LONG_READERS)
 
     def submit(self, fn: Callable[..., T], /, *arguments: Any, **keywords: Any) -> Future[T]:
         lane = current_lane.get()
-        is_limited = lane is Lane.LONG and isinstance(fn, Reading)
-        pool = self._long_readers if is_limited else self._pools[lane]
-        return pool.submit(fn, *arguments, **keywords)
+        if lane is Lane.LONG and isinstance(fn, Reading):
+            return self._long_readers.submit(self._read_in_turn, fn)
+        return self._pools[lane].submit(fn, *arguments, **keywords)
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         for pool in (*self._pools.values(), self._long_readers):
             pool.shutdown(wait, cancel_futures=cancel_futures)
+
+    def _read_in_turn(self, read: Reading[T]) -> T:
+        has_turn = self._reading.acquire(timeout=READERS_PATIENCE)
+        try:
+            return read()
+        finally:
+            if has_turn:
+                self._reading.release()

@@ -33,7 +33,7 @@ def count_block() -> None:
 def set_apart(samples: np.ndarray, *, pinned: bool = False) -> np.ndarray:
     """A copy in pages of its own, which go back to the system as soon as it is freed.
 
-    Those that are `pinned`, for a GPU to read, go to the next copy instead.
+    If they are `pinned`, for a GPU to read, torch keeps them for later copies instead.
     """
     if pinned:
         copy = torch.empty(samples.shape, dtype=torch.float32, pin_memory=True).numpy()

@@ -60,11 +60,11 @@ class LanguageWatch:
             await self._is_settled.wait()
 
     async def upholds(self, voter: Excerpt) -> bool:
-        """Whether a window voted for the language that `confirm` would give it."""
+        """Once all have voted: whether `confirm` would give this one the language of its vote."""
         await self.settled()
         vote = self._votes[voter.seek]
-        self._check(voter, vote, thresholds.LEAST_SPEECH)
-        return languages.likeliest(vote) == self._language
+        is_in_doubt = self._is_in_doubt(voter, vote, thresholds.LEAST_SPEECH)
+        return languages.likeliest(vote) == self._language and not is_in_doubt
 
     async def confirm(self, excerpt: Excerpt, window: Window) -> str:
         """The recording's language, unless it is in doubt. A recording's only window settles it."""
@@ -72,16 +72,18 @@ class LanguageWatch:
         # In a recording's only window, a second language needs speech beside that of the first.
         needed = thresholds.LEAST_SPEECH if self._language else 3 * thresholds.LEAST_SPEECH
         self._language = self._language or self._settle(detection)
-        self._check(excerpt, detection, needed)
+        if self._is_in_doubt(excerpt, detection, needed):
+            raise LanguageInDoubtError
         return self._language
 
-    def _check(self, excerpt: Excerpt, detection: languages.Probabilities, needed: float) -> None:
+    def _is_in_doubt(
+        self, excerpt: Excerpt, detection: languages.Probabilities, needed: float
+    ) -> bool:
         """Only a window with the `needed` seconds of speech can be in doubt."""
-        if excerpt.speech_seconds() >= needed and any(
+        return excerpt.speech_seconds() >= needed and any(
             p >= thresholds.TRACE and code != self._language and p >= self._doubted_from(code)
             for code, p in detection.items()
-        ):
-            raise LanguageInDoubtError
+        )
 
     def _doubted_from(self, code: str) -> float:
         """The probability for another language that puts a window in doubt, if it is a trace."""

@@ -134,7 +134,7 @@ async def _transcribe_in_parallel(
     given, watch = builder.language, LanguageWatch(engine, options, builder.set_language)
 
     # 1. The first windows of speech vote on the language. So that each is encoded only once, it is
-    # transcribed in its own language meanwhile, and again only if it is outvoted.
+    # transcribed in its own language meanwhile, and again if it is outvoted or in doubt.
     n_voters = 0
     if not (given or options.multilingual) and len(await speech.peek(2)) > 1:
         n_voters = watch.expect(await speech.peek(languages.DETECTION_WINDOWS))
@@ -147,12 +147,13 @@ async def _transcribe_in_parallel(
                 engine, excerpt, options, votes, context.priority
             )
         else:
+            if is_voter:
+                vote = partial(watch.vote, excerpt)
+                text = await transcribe_excerpt(plan, excerpt, vote, context)
+                if await watch.upholds(excerpt):
+                    return text
+                plan.counts.windows -= 1  # its decodings were spent, but it will be counted again
             try:
-                if is_voter:
-                    vote = partial(watch.vote, excerpt)
-                    text = await transcribe_excerpt(plan, excerpt, vote, context)
-                    if await watch.upholds(excerpt):
-                        return text
                 confirm = partial(watch.confirm, excerpt)
                 return await transcribe_excerpt(plan, excerpt, confirm, context)
             except LanguageInDoubtError:
