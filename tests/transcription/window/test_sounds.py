@@ -7,7 +7,10 @@ from whisper_gpu.engine.window import Alignment
 from whisper_gpu.transcription.speech.detector import VoiceDetector
 
 
-def doubt(monkeypatch, voice, first_token):
+def doubt(monkeypatch, voice, first_token, language=0.5):
+    async def language_probs(self):
+        return {"en": language, "de": (1 - language) / 2, "fr": (1 - language) / 2}
+
     async def detect(self, samples):
         return np.full(-(-len(samples) // 512), voice, np.float32)
 
@@ -16,6 +19,7 @@ def doubt(monkeypatch, voice, first_token):
 
     monkeypatch.setattr(VoiceDetector, "detect", detect)
     monkeypatch.setattr(ScriptedWindow, "align", align)
+    monkeypatch.setattr(ScriptedWindow, "language_probs", language_probs)
 
 
 @pytest.mark.parametrize("options", [{}, {"task": "translate"}, {"prefix": "Well,"}])
@@ -38,6 +42,22 @@ def test_text_is_dropped_only_if_the_detector_and_the_model_both_doubt_it(
     transcript = engine.transcribe(clip(1)[:16000], language="en", **options)
     is_kept |= "prefix" in options  # the first token is then no guess, since it follows on
     assert transcript.text == text * is_kept and not transcript.warnings
+
+
+@pytest.mark.parametrize("language", [None, "en", "de"])
+def test_an_unlikely_word_stays_if_it_is_plainly_in_a_language(
+    tiny_checkpoint, monkeypatch, language
+):
+    doubt(monkeypatch, 0.94, 0.04, language=0.93)
+    engine = ScriptedEngine(tiny_checkpoint, lambda window, _: window.says(0, " Corpus.", 1))
+    assert engine.transcribe(clip(1)[:16000], language=language).text == " Corpus."
+
+
+def test_a_model_with_one_language_is_judged_by_its_first_token(tiny_checkpoint, monkeypatch):
+    doubt(monkeypatch, 0.9, 0.05, language=1.0)
+    monkeypatch.setattr(tiny_checkpoint.tokenizer, "is_multilingual", False)
+    engine = ScriptedEngine(tiny_checkpoint, lambda window, _: window.says(0, " Thank you.", 1))
+    assert engine.transcribe(clip(1)[:16000]).text == ""
 
 
 def test_muffled_speech_that_gives_a_loop_is_heard_in_halves(tiny_checkpoint, monkeypatch):

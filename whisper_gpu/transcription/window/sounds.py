@@ -1,8 +1,8 @@
 """Text that the model made up for a sound that is not speech, such as a sneeze or a bark.
 
 The large models never expect silence, and a made-up phrase is fluent once it has begun. But they
-must guess at its first token, where a word that was said is likely from the start. People mumble
-too, so the voice detector has to be in doubt as well.
+must guess at its first token. An uncommon word starts as unlikely, but it is plainly in some
+language, which a sound is not. People mumble too, so the voice detector has to be in doubt as well.
 """
 
 import regex
@@ -30,4 +30,8 @@ async def is_invented(decoder: WindowDecoder, excerpt: Excerpt, attempt: Attempt
         return False
     start = tokenizer.sot_sequence(decoder.language, options.task)
     alignment = await decoder.window.align(start, attempt.text[:1], excerpt.n_frames)
-    return alignment.probabilities[0] < thresholds.GUESSED_TOKEN
+    if alignment.probabilities[0] >= thresholds.GUESSED_TOKEN:
+        return False
+    if not tokenizer.is_multilingual:  # it cannot tell languages apart
+        return True
+    return max((await decoder.window.language_probs()).values()) < thresholds.CLEAR_LANGUAGE

@@ -24,6 +24,7 @@ UNEXPLAINED_IN_SEGMENT = 2.0  # seconds of speech beyond what its tokens take at
 # Text for a sound that the voice detector is not sure of.
 INVENTED_WORDS = 3  # different words; more are taken to have been heard
 GUESSED_TOKEN = 0.2  # a probability; a first token below it is a guess
+CLEAR_LANGUAGE = 0.8  # a probability, which most lone words reach for some language, and few cries
 
 # Steering.
 STEERED_SPEECH = 8.0  # seconds of speech that a window needs, to get the opening prompt
