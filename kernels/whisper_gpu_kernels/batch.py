@@ -121,6 +121,15 @@ class Member:
         return self.rows[beam], position, beam, address, width, capacity, self.prompt_length
 
 
+class AlignedText(NamedTuple):
+    """One member of a prefill: some tokens to skip, those to be timed, and end-of-text."""
+
+    cross_cache: Tensor
+    queries: slice
+    skipped: int
+    frames: int  # encoder frames of real audio
+
+
 class BatchShape(NamedTuple):
     """All that decides which kernels a pass launches, and on what grids."""
 

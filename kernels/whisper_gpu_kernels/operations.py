@@ -1,11 +1,11 @@
 """The operations that Whisper is written in. `fused`, `batched` and `reference` each have all."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from torch import Tensor
 
-from .batch import Batch, Vocabulary
+from .batch import AlignedText, Batch, Vocabulary
 from .weights import Quantized, Weight
 
 NORM_EPSILON = 1e-5
@@ -92,11 +92,12 @@ class Operations(Protocol):
     def choose_tokens(self, logits: Tensor, batch: Batch, vocabulary: Vocabulary) -> None:
         """End a step: apply the logit rules, and advance every live row by one token."""
 
-    def warp_time(self, weights: Iterable[Tensor]) -> Tensor:
-        """The frame where each token starts, on the monotonic path that gathers the most weight.
+    def warp_time(self, q: Tensor, heads: Tensor, texts: Sequence[AlignedText]) -> Tensor:
+        """The frame where each token starts, on the monotonic path that gathers the most attention.
 
-        Each window gives float32 (heads, tokens, frames), which is median-filtered along the frames
-        and averaged over the heads. Returns int32, with the windows' tokens end to end.
+        `q` is (heads, queries, 64), and `heads` is their int64 (2, heads) layers and numbers. Each
+        head's attention is standardised over a text's queries and median-filtered along the frames,
+        and the heads are averaged. Returns int32, with the texts' timed tokens end to end.
         """
 
     def lstm(self, gates: Tensor, weight: Tensor, lengths: Tensor, state: Tensor) -> Tensor:

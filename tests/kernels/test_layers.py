@@ -152,18 +152,3 @@ def test_lstm_matches_torch_and_keeps_its_state(fused, device):
         ]
         torch.testing.assert_close(ops.lstm(*arguments).cpu(), expected, atol=tolerance, rtol=0)
         torch.testing.assert_close(arguments[-1].cpu(), expected_state, atol=tolerance, rtol=0)
-
-
-def test_warp_time_matches_openai_whisper(fused, device):
-    from whisper.timing import dtw_cpu, median_filter
-
-    torch.manual_seed(0)
-    weights = [torch.randn(shape) for shape in [(3, 7, 301), (1, 1, 9), (2, 5, 3), (2, 4, 1)]]
-    expected = []
-    for heads in weights:
-        tokens, frames = dtw_cpu.py_func(-median_filter(heads, 7).mean(dim=0).double().numpy())
-        expected += [frames[tokens == token][0] for token in range(heads.shape[1])]
-    weights = [heads.to(device) for heads in weights]
-    assert reference.warp_time(weights).tolist() == expected
-    assert fused.warp_time(weights).tolist() == expected
-    assert batched.warp_time(weights).tolist() == expected

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import torch
 
-from whisper_gpu_kernels.batch import Batch, BatchShape, Member, bucket
+from whisper_gpu_kernels.batch import AlignedText, Batch, BatchShape, Member, bucket
+from whisper_gpu_kernels.caches import HEAD_SIZE
 
 from ..audio.constants import HOP_LENGTH, N_FFT, N_SAMPLES
 from ..search.request import Search
@@ -51,7 +52,8 @@ def rehearse(runner: Runner, is_batched: bool = True) -> None:
         decoder(batch_of(size, prefill=True))
 
     ops.log_mel(empty(N_FFT), empty(config.n_mels, N_FFT // 2 + 1), HOP_LENGTH)
-    ops.warp_time([empty(1, 1, 1)])
+    q, heads = empty(1, 2, HEAD_SIZE, dtype=layout.dtype), empty(2, 1, dtype=torch.int64)
+    ops.warp_time(q, heads, [AlignedText(cache, slice(0, 2), skipped=0, frames=1)])
     units = VOICE_ACTIVITY_UNITS
     lengths = empty(1, dtype=torch.int32)
     ops.lstm(empty(1, 1, 4 * units), empty(4 * units, units), lengths, empty(1, 2, units))

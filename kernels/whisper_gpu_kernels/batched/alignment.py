@@ -3,19 +3,20 @@
 `reference.alignment` explains the running sums and minima that find the cheapest path.
 """
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..reference.alignment import median_filter
+from ..batch import AlignedText
+from ..reference.alignment import median_filter, standard_attention
 
 _FILTERED_BYTES = 8 << 20  # of heads at a time, since the filter holds nine copies of them
 
 
-def warp_time(weights: Iterable[Tensor]) -> Tensor:
-    costs = [_cost(heads) for heads in weights]
+def warp_time(q: Tensor, heads: Tensor, texts: Sequence[AlignedText]) -> Tensor:
+    costs = [_cost(standard_attention(q, heads, text)) for text in texts]
     n_tokens, n_frames = (max(sizes) for sizes in zip(*(c.shape for c in costs), strict=True))
     # A path only moves right and down, so the padding cannot change one that ends before it.
     cost = costs[0].new_zeros(n_tokens, len(costs), n_frames)

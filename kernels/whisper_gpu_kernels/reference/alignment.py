@@ -1,20 +1,34 @@
 """Dynamic time warping of tokens onto frames."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..batch import AlignedText
+from ..caches import HEAD_SIZE, read_audio
 from ..operations import MEDIAN_WIDTH
 
 
-def warp_time(weights: Iterable[Tensor]) -> Tensor:
+def warp_time(q: Tensor, heads: Tensor, texts: Sequence[AlignedText]) -> Tensor:
     starts = []
-    for heads in weights:
-        filtered = torch.stack([median_filter(head) for head in heads.cpu()])
+    for text in texts:
+        weights = standard_attention(q, heads, text).cpu()
+        filtered = torch.stack([median_filter(head) for head in weights])
         starts += _cheapest_path(-filtered.mean(dim=0).double())
-    return torch.tensor(starts, dtype=torch.int32, device=heads.device)
+    return torch.tensor(starts, dtype=torch.int32, device=q.device)
+
+
+def standard_attention(q: Tensor, heads: Tensor, text: AlignedText) -> Tensor:
+    """Float32 (heads, timed tokens, frames), in standard deviations from each frame's mean."""
+    layers, numbers = heads
+    keys = read_audio(text.cross_cache, (layers, 0, numbers, slice(text.frames))).float()
+    weights = (q[:, text.queries].float() / math.sqrt(HEAD_SIZE) @ keys.mT).softmax(dim=-1)
+    spread, mean = torch.std_mean(weights, dim=1, keepdim=True, correction=0)
+    # A frame that no token attends to at all has no spread.
+    return ((weights[:, text.skipped : -1] - mean) / spread).nan_to_num_(0.0, 0.0, 0.0)
 
 
 def median_filter(x: Tensor) -> Tensor:
