@@ -29,7 +29,7 @@ def budget(cache_bytes=10**6, max_windows=4):
 
 
 def slot(max_width=5, priority=0, lane=Lane.BATCH):
-    return Slot(reply=Mock(), mel=Mock(), max_width=max_width, priority=priority, lane=lane)
+    return Slot(reply=Mock(), audio=Mock(), max_width=max_width, priority=priority, lane=lane)
 
 
 def job(slot, width, positions=448):

@@ -4,8 +4,10 @@ import asyncio
 import contextlib
 from itertools import pairwise
 
+import numpy as np
 import torch
 
+from whisper_gpu.audio.mel import padded_length, window_mels
 from whisper_gpu.engine import Engine
 from whisper_gpu.engine.window import Alignment
 from whisper_gpu.options import Options
@@ -39,6 +41,13 @@ class ScriptedEngine:
     def upload(self, array):
         return torch.as_tensor(array, device=self.device)
 
+    def log_mel(self, samples):
+        padded = np.pad(samples, (0, padded_length(len(samples)) - len(samples)))
+        return window_mels(self.ops, self.upload(padded)[None], self.config.n_mels)[0]
+
+    async def give_way(self):
+        pass
+
     def with_memory(self, work):
         return work()
 
@@ -47,9 +56,10 @@ class ScriptedEngine:
         return tensor.cpu().numpy()
 
     @contextlib.asynccontextmanager
-    async def window(self, mel, max_width=5, priority=0):
+    async def window(self, audio, max_width=5, priority=0):
         async with self.slot:
-            self.windows.append(ScriptedWindow(self, mel(), len(self.windows)))
+            mel = audio() if callable(audio) else self.log_mel(audio)
+            self.windows.append(ScriptedWindow(self, mel, len(self.windows)))
             self.windows[-1].priority = priority
             yield self.windows[-1]
 

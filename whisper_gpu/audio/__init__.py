@@ -22,7 +22,6 @@ __all__ = [
     "ALL_CHANNELS",
     "FRAMES_PER_SECOND",
     "HOP_LENGTH",
-    "LOG10_FLOOR",
     "MARGIN",
     "N_FRAMES",
     "N_SAMPLES",
@@ -45,7 +44,6 @@ __all__ = [
 
 if TYPE_CHECKING:
     from whisper_gpu.audio.mel import (
-        LOG10_FLOOR,
         MARGIN,
         log10_mel,
         log_mel_spectrogram,

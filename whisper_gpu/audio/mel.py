@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from whisper_gpu.audio.constants import HOP_LENGTH, N_FFT, SAMPLE_RATE
+from whisper_gpu.audio.constants import HOP_LENGTH, N_FFT, N_FRAMES, N_SAMPLES, SAMPLE_RATE
 from whisper_gpu.audio.sources import AudioSource
 from whisper_gpu.audio.stream import load_audio
 from whisper_gpu.errors import DeviceError
@@ -49,6 +49,22 @@ def log10_mel(
         samples = pad(samples[None], (MARGIN, MARGIN), mode)[0]
     with torch.cuda.device_of(samples):
         return ops.log_mel(samples, _filters_on(samples.device, n_mels), HOP_LENGTH)
+
+
+def padded_length(n_samples: int) -> int:
+    """For `window_mels`: a whole window, or enough silence for a frame that sees nothing else."""
+    return min(-(-(n_samples + 2 * N_FFT) // HOP_LENGTH) * HOP_LENGTH, N_SAMPLES)
+
+
+def window_mels(ops: Operations, samples: Tensor, n_mels: int) -> Tensor:
+    """(windows, `padded_length`) samples to the (windows, n_mels, 3000) that the encoder takes."""
+    n_frames, gap = samples.shape[1] // HOP_LENGTH, math.ceil(N_FFT / HOP_LENGTH)
+    # The windows go end to end, and the frames that straddle two of them are left out.
+    joined = pad(samples, (MARGIN, gap * HOP_LENGTH - MARGIN), "reflect").flatten()
+    raw = log10_mel(ops, joined, n_mels, has_margins=True)
+    raw = raw.unfold(1, n_frames, n_frames + gap).transpose(0, 1)
+    mels = normalise_mel(raw, raw.amax((1, 2), keepdim=True))
+    return pad(mels, (0, N_FRAMES - n_frames), "replicate")
 
 
 def normalise_mel(raw: Tensor, maximum: Tensor | float) -> Tensor:

@@ -1,4 +1,4 @@
-"""The loop that keeps the device busy: encode what has arrived, prefill it, and step everything."""
+"""The loop that keeps the device busy: prefill, step everything, and encode what has arrived."""
 
 import asyncio
 import logging
@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from ..search.history import History
 from ..search.request import Hypothesis
 from ..search.start import RuleBook
 from .budget import ALIGNED_TOKENS, Budget, cache_positions, out_of_memory
+from .lanes import Lane
 from .memory import is_out_of_memory
 from .requests import Align, Decode, Detect, Job, Request, Slot
 from .runner import Runner
@@ -24,6 +25,8 @@ from .scheduler import Scheduler
 from .transfers import Transfers
 
 STEPS_PER_LOOK = 4  # on a GPU: steps between two copies of the rows to the host
+STEPS_PER_PASS = 8  # likewise, ahead of an encoder pass
+STEPS_PER_WINDOW = 4  # about as many take as long as a window's encoding
 SETTLING_TURNS = 3  # of the event loop: a reply reaches its caller, who makes the next request
 STEPS_PER_ALIGNMENT = 32  # windows end a few at a time, and a pass for each few would cost too much
 PAUSE = 0.002  # seconds for which the others stand still for a clip, as one step of their credit
@@ -40,6 +43,13 @@ class Running:
     index: int
 
 
+class _Pass(NamedTuple):
+    """Of the encoder."""
+
+    slots: list[Slot]
+    end: asyncio.Future[np.ndarray]  # done when it has run
+
+
 class Batcher:
     def __init__(self, runner: Runner, budget: Budget, transfers: Transfers) -> None:
         self.rule_book = RuleBook(runner.tokenizer, runner.config.n_text_ctx, runner.layout.device)
@@ -53,7 +63,7 @@ class Batcher:
         self._changed, self._turnstile = asyncio.Event(), asyncio.Lock()
         self._steps_unaligned = 0
         self._has_warned = False
-        self._last_pass: asyncio.Future[np.ndarray] | None = None  # done when it has run
+        self._last_pass: asyncio.Future[np.ndarray] | None = None
 
     def count_clips(self, change: int) -> None:
         self._scheduler.n_clips += change
@@ -91,8 +101,11 @@ class Batcher:
         if not slot.lane.is_pressing:
             async with self._turnstile:
                 await asyncio.sleep(0)
-                while self._scheduler.pauses_callers:
-                    await asyncio.sleep(PAUSE)
+                await self.give_way(slot.lane)
+
+    async def give_way(self, lane: Lane) -> None:
+        while not lane.is_pressing and self._scheduler.pauses_callers:
+            await asyncio.sleep(PAUSE)
 
     async def serve(self) -> None:
         while True:
@@ -141,18 +154,29 @@ class Batcher:
             yield from self._scheduler.jobs_of(slot)
 
     async def _advance(self) -> None:
-        scheduler = self._scheduler
+        """On a GPU, queue more work before looking at the last steps, so that it never waits.
+
+        The encoder's pass comes last. It is the only one that lasts long enough for the callers to
+        do their work in Python on what the steps before it have found.
+        """
+        scheduler, runs_ahead = self._scheduler, self._runner.runs_ahead
         self._admitted += scheduler.admit_jobs()
-        if slots := scheduler.admit_slots():
-            self._encode(slots)
-            self._changed.set()
-            await self._keep_queue_short(slots)
+        slots = scheduler.admit_slots()
+        if slots and (scheduler.has_slot_to_admit() or not runs_ahead):
+            await self._keep_queue_short(self._encode(slots))
             return  # fill the batch first: a step costs much the same for one window more
+
         only_pressing, is_giving_way = scheduler.runs_only_pressing, scheduler.is_giving_way
+        self._steps_unaligned += STEPS_PER_WINDOW * len(slots)
         self._prefill(only_pressing)
-        n_steps = 0
+        n_steps, most = 0, STEPS_PER_PASS if slots else STEPS_PER_LOOK if runs_ahead else 1
         with _failing(self._running):
-            n_steps = await self._step(only_pressing)
+            n_steps = self._queue_steps(_chosen(self._running, only_pressing), most)
+        encoded = self._encode(slots)
+        with _failing(self._running):
+            await self._look(n_left=int(runs_ahead and n_steps > 0 and not encoded))
+        await self._keep_queue_short(encoded)
+
         scheduler.count_steps(n_steps)
         if is_giving_way:
             if not n_steps:
@@ -161,26 +185,37 @@ class Batcher:
                         await self._changed.wait()
             self._changed.set()  # the others go on once the credit is spent
 
-    async def _keep_queue_short(self, slots: list[Slot]) -> None:
+    def _encode(self, slots: list[Slot]) -> _Pass | None:
+        if not slots:
+            return None
+        self._changed.set()
+        mels, samples = {}, {}
+        for slot in (slot for slot in slots if not slot.reply.cancelled()):
+            if isinstance(slot.audio, np.ndarray):
+                samples[slot] = slot.audio
+            else:
+                with _failing(self._waiting_on([slot])):
+                    mels[slot] = slot.audio()
+        with _failing(self._waiting_on([*mels, *samples])):
+            if samples:
+                mels.update(zip(samples, self._runner.log_mels([*samples.values()]), strict=True))
+            if mels:
+                for slot, cache in zip(mels, self._runner.encode([*mels.values()]), strict=True):
+                    slot.cross_cache = cache
+                    slot.answer(None)
+                return _Pass([*mels], self._fetch(self._runner.table[:1, :1]))
+        return None
+
+    async def _keep_queue_short(self, queued: _Pass | None) -> None:
         """Wait for the encoder pass before this one.
 
         A clip then finds at most two queued, and the windows that come meanwhile share the next.
         """
-        with _failing(self._waiting_on(slots)):
-            before, self._last_pass = self._last_pass, self._fetch(self._runner.table[:1, :1])
-            if before:
-                await before
-
-    def _encode(self, slots: list[Slot]) -> None:
-        mels = {}
-        for slot in (slot for slot in slots if not slot.reply.cancelled()):
-            with _failing(self._waiting_on([slot])):
-                mels[slot] = slot.mel()
-        if mels:
-            with _failing(self._waiting_on(mels)):
-                for slot, cache in zip(mels, self._runner.encode(list(mels.values())), strict=True):
-                    slot.cross_cache = cache
-                    slot.answer(None)
+        if queued:
+            before, self._last_pass = self._last_pass, queued.end
+            with _failing(self._waiting_on(queued.slots)):
+                if before:
+                    await before
 
     def _prefill(self, only_pressing: bool) -> None:
         jobs = _awaited(self._admitted)
@@ -234,10 +269,9 @@ class Batcher:
                 member, History(job.search, job.rows), steps, no_speech, index
             )
 
-    async def _step(self, only_pressing: bool) -> int:
-        """On a GPU, queue more steps before looking at the last ones, so that it never waits."""
-        stepped = self._queue_steps(_chosen(self._running, only_pressing))
-        while len(self._looks) > (1 if stepped and self._runner.runs_ahead else 0):
+    async def _look(self, n_left: int) -> None:
+        """Answer the searches that have ended, leaving the last `n_left` copies of the rows."""
+        while len(self._looks) > n_left:
             jobs, table = self._looks.popleft()
             rows = rows_of(await table)
             for job in jobs:
@@ -247,14 +281,12 @@ class Batcher:
                         if best := running.history.winner(rows):
                             tokens = running.history.tokens(rows, best)
                             job.answer(Hypothesis(tokens, best.score, no_speech_prob, best.ending))
-        return stepped
 
-    def _queue_steps(self, jobs: list[Job]) -> int:
+    def _queue_steps(self, jobs: list[Job], most: int) -> int:
         jobs = [job for job in _awaited(jobs) if self._running[job].steps_left > 0]
         if not jobs:
             return 0
         running = [self._running[job] for job in jobs]
-        most = STEPS_PER_LOOK if self._runner.runs_ahead else 1
         count = min(most, max(each.steps_left for each in running))
         self._runner.step([each.member for each in running], count)
         self._steps_unaligned += count

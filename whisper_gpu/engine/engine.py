@@ -11,7 +11,6 @@ from functools import partial
 from typing import Any, TypeVar, cast
 
 import torch
-from torch import Tensor
 
 from whisper_gpu_kernels import Backend, Operations, batched, for_device, reference
 from whisper_gpu_kernels.caches import empty_cache
@@ -25,7 +24,7 @@ from .budget import USUAL_WIDTH, out_of_memory, plan
 from .lanes import Lane, LaneThreads, current_lane
 from .memory import free_bytes, is_out_of_memory
 from .rehearsal import rehearse, try_out
-from .requests import Slot
+from .requests import Slot, WindowAudio
 from .runner import Runner
 from .transfers import Transfers
 from .window import Window
@@ -123,20 +122,24 @@ class Engine:
 
     @asynccontextmanager
     async def window(
-        self, mel: Callable[[], Tensor], max_width: int = USUAL_WIDTH, priority: int = 0
+        self, audio: WindowAudio, max_width: int = USUAL_WIDTH, priority: int = 0
     ) -> AsyncIterator[Window]:
-        """Wait for a slot, then encode the (n_mels, 3000) tensor that `mel` gives.
+        """Wait for a slot, then encode the audio followed by silence.
 
         Lower priorities go first. Never wait for a second window while holding one: there may be
         only one slot.
         """
-        slot = Slot(mel=mel, max_width=max_width, priority=priority)
+        slot = Slot(audio=audio, max_width=max_width, priority=priority)
         self._batcher.open(slot)
         try:
             await slot.reply
             yield Window(slot, self._batcher, self.tokenizer, self.config)
         finally:
             self._batcher.close(slot)
+
+    async def give_way(self) -> None:
+        """Before much work in Python: wait while a clip in another lane needs the GIL."""
+        await self._batcher.give_way(current_lane.get())
 
     def shared(self, key: Hashable, make: Callable[[], T]) -> T:
         """What all calls have in common, made on first use and dropped when the engine closes."""

@@ -34,6 +34,8 @@ current_lane = ContextVar("lane", default=Lane.BATCH)
 class Reading(partial[T]):
     """Work for the loop's pool that reads a block of a recording."""
 
+    turn = 0.0  # when it counts as having been asked for, by `time.monotonic`
+
 
 class LaneThreads(ThreadPoolExecutor):
     """The loop's pool, with threads apart for each lane, so that none queues behind another."""
@@ -46,21 +48,35 @@ class LaneThreads(ThreadPoolExecutor):
         }
         self._long_readers = ThreadPoolExecutor(thread_name_prefix="whisper-gpu-reader")
         self._reading = threading.Semaphore(LONG_READERS)
+        self._unread: dict[Future[Any], Reading[Any]] = {}
+        self._lock = threading.Lock()
 
     def submit(self, fn: Callable[..., T], /, *arguments: Any, **keywords: Any) -> Future[T]:
         lane = current_lane.get()
         if lane is Lane.LONG and isinstance(fn, Reading):
-            return self._long_readers.submit(self._read_in_turn, fn)
+            future: Future[T] = Future()
+            with self._lock:
+                self._unread[future] = fn
+            self._long_readers.submit(self._read_next)
+            return future
         return self._pools[lane].submit(fn, *arguments, **keywords)
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        for future in list(self._unread) if cancel_futures else ():
+            future.cancel()
         for pool in (*self._pools.values(), self._long_readers):
             pool.shutdown(wait, cancel_futures=cancel_futures)
 
-    def _read_in_turn(self, read: Reading[T]) -> T:
+    def _read_next(self) -> None:
         has_turn = self._reading.acquire(timeout=READERS_PATIENCE)
+        with self._lock:
+            future = min(self._unread, key=lambda each: self._unread[each].turn)
+            read = self._unread.pop(future)
         try:
-            return read()
+            if future.set_running_or_notify_cancel():
+                future.set_result(read())
+        except BaseException as error:
+            future.set_exception(error)
         finally:
             if has_turn:
                 self._reading.release()

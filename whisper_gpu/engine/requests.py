@@ -5,10 +5,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 from torch import Tensor
 
 from ..search.request import Search
 from .lanes import Lane, current_lane
+
+# Up to 30 s of samples, or what makes their (n_mels, 3000) log-mel on the device.
+WindowAudio = np.ndarray | Callable[[], Tensor]
 
 
 def _future() -> asyncio.Future[Any]:
@@ -32,7 +36,7 @@ class Request:
 class Slot(Request):
     """A window's place in the engine. The reply comes when its encoding has been queued."""
 
-    mel: Callable[[], Tensor]
+    audio: WindowAudio
     max_width: int
     priority: int
     lane: Lane = field(default_factory=current_lane.get)

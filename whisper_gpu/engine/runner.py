@@ -14,6 +14,7 @@ from whisper_gpu_kernels.batched.pools import Pools
 from whisper_gpu_kernels.caches import Caches, empty_cache
 from whisper_gpu_kernels.rows import row_table, rows_of
 
+from ..audio.mel import padded_length, window_mels
 from ..model.alignment import Aligner
 from ..model.checkpoints import Checkpoint
 from ..model.decoder import Decoder
@@ -80,6 +81,14 @@ class Runner:
             GRAPHED_PREFILL_SIZE, config.n_state, dtype=layout.dtype, device=layout.device
         )
         self._stepping: Batch | None = None
+
+    def log_mels(self, windows: Sequence[np.ndarray]) -> Sequence[Tensor]:
+        """The (n_mels, 3000) log-mel of each window's samples."""
+        length = padded_length(max(map(len, windows)))
+        samples = torch.zeros(len(windows), length, dtype=torch.float32, device=self.layout.device)
+        for index, own in enumerate(windows):
+            self._upload(own, into=samples[index, : len(own)])
+        return window_mels(self.ops, samples, self.config.n_mels).unbind()
 
     def encode(self, mels: Sequence[Tensor]) -> list[Tensor]:
         """The cross cache of each (n_mels, 3000) window.

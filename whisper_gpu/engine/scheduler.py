@@ -70,7 +70,7 @@ class Scheduler:
         )
 
     def count_steps(self, count: int) -> None:
-        """After each pass of the loop that encoded nothing."""
+        """After each turn of the loop in which searches could step."""
         if self.is_giving_way:
             self._credit -= max(count, 1)
         else:
@@ -110,6 +110,9 @@ class Scheduler:
             self._slots[admitted[-1]] = None
             self._free_bytes -= self._budget.slot_bytes
         return admitted
+
+    def has_slot_to_admit(self) -> bool:
+        return any(self._may_open(s, 0) and self._has_room(s, 0) for s in self._waiting_slots[:1])
 
     def admit_jobs(self) -> list[Job]:
         admitted: list[Job] = []

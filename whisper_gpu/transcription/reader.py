@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import threading
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 from typing import Any, Self
@@ -20,6 +21,9 @@ from . import heap
 # A whole number of mel frames and of voice-activity chunks. The size is fixed so that no result
 # depends on how a decoder happens to deliver its samples.
 BLOCK = 64 * SAMPLE_RATE
+# The blocks that a recording's first windows need keep one place in the readers' queue. If many
+# recordings took turns from the start, the device would wait until all had read that much.
+_OPENING = 3 * BLOCK
 
 
 class BlockReader(AsyncIterator[np.ndarray]):
@@ -50,6 +54,7 @@ class BlockReader(AsyncIterator[np.ndarray]):
         self._blocks: Blocks | None = None  # only while it is being read
         self._reading = threading.Lock()
         self._next: asyncio.Future[np.ndarray] | None = None
+        self._turn = time.monotonic()
         self._finished = False
 
     @property
@@ -92,7 +97,9 @@ class BlockReader(AsyncIterator[np.ndarray]):
         return block
 
     def _start_reading(self) -> asyncio.Future[np.ndarray]:
-        return asyncio.get_running_loop().run_in_executor(None, Reading(self._read))
+        read = Reading(self._read)
+        read.turn = self._turn if self._n_samples < _OPENING else time.monotonic()
+        return asyncio.get_running_loop().run_in_executor(None, read)
 
     def _read(self) -> np.ndarray:
         """This method and those below run in threads of the loop's pool."""

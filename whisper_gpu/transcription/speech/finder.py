@@ -8,12 +8,8 @@ from contextlib import AbstractAsyncContextManager
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from torch import Tensor
-from torch.nn.functional import pad
 
-from whisper_gpu.audio import N_SAMPLES, SAMPLE_RATE, log10_mel, normalise_mel
-from whisper_gpu.audio.constants import N_FFT, N_FRAMES
-from whisper_gpu.audio.mel import LOG10_FLOOR
+from whisper_gpu.audio import SAMPLE_RATE
 from whisper_gpu.audio.vad import CHUNK
 from whisper_gpu.engine import Engine, Window
 from whisper_gpu.options import Options
@@ -88,6 +84,7 @@ class SpeechFinder(AsyncIterator[Excerpt]):
                 self._ready += self._pack(blocks)
             else:  # this copies megabytes, which would keep the engine's thread from the device
                 self._hear_ahead(self._n_packed + len(blocks))
+                await self._engine.give_way()
                 self._ready += await asyncio.to_thread(self._pack, blocks)
         return list(self._ready)[:count]
 
@@ -106,6 +103,7 @@ class SpeechFinder(AsyncIterator[Excerpt]):
         """None for a block past the end."""
         engine, options = self._engine, self._options
         async with self._reading:
+            await engine.give_way()
             if (block := await anext(self._blocks, None)) is None:
                 return None
         detector = VoiceDetector(engine, self._lead_in)
@@ -139,13 +137,4 @@ def open_window(
     engine: Engine, excerpt: Excerpt, max_width: int, priority: int
 ) -> AbstractAsyncContextManager[Window]:
     """Wait for a slot, and encode the excerpt followed by silence."""
-
-    def mel() -> Tensor:
-        # Frames further on see only silence, so they need no computing.
-        silence = min(2 * N_FFT, N_SAMPLES - excerpt.n_samples)
-        samples = pad(engine.upload(excerpt.samples), (0, silence))
-        raw = log10_mel(engine.ops, samples, engine.config.n_mels)
-        raw = pad(raw, (0, N_FRAMES - raw.shape[1]), value=LOG10_FLOOR)
-        return normalise_mel(raw, raw.max())
-
-    return engine.window(mel, max_width, priority)
+    return engine.window(excerpt.samples, max_width, priority)
