@@ -1,8 +1,10 @@
 """Picks the subcommand, and turns its failures into one line and an exit status."""
 
+import atexit
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 
 from whisper_gpu_cli import interrupts
@@ -17,15 +19,27 @@ def main(argv: Sequence[str] | None = None) -> int:
     for stream in ("stdin", "stdout", "stderr"):
         if getattr(sys, stream) is None:  # closed, as by `>&-`: a file would take its descriptor
             setattr(sys, stream, open(os.devnull, "r+"))  # noqa: SIM115
+    status: int | None = None
+    if argv is None:  # the first to be registered is the last to run
+        atexit.register(lambda: None if status is None else _skip_teardown(status))
     with Console() as console:
         try:
-            return _run(words, console, owns_process=argv is None)
+            status = _run(words, console, owns_process=argv is None)
         except KeyboardInterrupt:
             console.note(interrupts.MESSAGE)
-            return INTERRUPTED
+            status = INTERRUPTED
         except Exception as error:
             console.error(error)
-            return COULD_NOT_START
+            status = COULD_NOT_START
+    return status
+
+
+def _skip_teardown(status: int) -> None:
+    """Python would take a quarter of a second to free torch's modules, one object at a time."""
+    with suppress(OSError, ValueError):  # Python's own exit then reports the lost output
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(status)
 
 
 def _run(words: list[str], console: Console, owns_process: bool) -> int:
