@@ -1,5 +1,6 @@
 """Files as people save them, all made here from the samples."""
 
+import contextvars
 import io
 import itertools
 import operator
@@ -102,6 +103,18 @@ def test_the_first_result_waits_for_few_items_and_later_ones_are_well_ahead(monk
     assert next(results) == "0" and operator.length_hint(items) == 998
     assert list(itertools.islice(results, 19)) == list(map(str, range(1, 20)))
     assert operator.length_hint(items) == 1000 - 19 - ranges.READ_AHEAD
+    results.close()
+
+
+def test_a_thread_in_no_hurry_keeps_fewer_items_ahead(monkeypatch):
+    monkeypatch.setattr(ranges, "_n_cores", lambda: 64)
+    items, unhurried = iter(range(1000)), contextvars.copy_context()
+    unhurried.run(ranges.read_ahead.set, 3)
+    results = ranges.in_order(str, items)
+    unhurried.run(list, itertools.islice(results, 10))
+    assert operator.length_hint(items) == 1000 - 9 - 3
+    next(results)
+    assert operator.length_hint(items) == 1000 - 10 - ranges.READ_AHEAD
     results.close()
 
 

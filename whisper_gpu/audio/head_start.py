@@ -7,11 +7,13 @@ from typing import Self
 
 from whisper_gpu.audio.constants import SAMPLE_RATE
 from whisper_gpu.audio.mixer import ALL_CHANNELS
+from whisper_gpu.audio.ranges import read_ahead
 from whisper_gpu.audio.sources import AudioSource, captured
 from whisper_gpu.audio.stream import AudioStream
 from whisper_gpu.audio.versions import VersionedPath
 
 _MOST_SAMPLES = 3600 * SAMPLE_RATE  # that wait for the model: 230 MB
+_RANGES = 6  # at once; more would take the GIL from the import, which is what the user waits for
 
 
 class HeadStart(os.PathLike[str]):
@@ -46,6 +48,7 @@ class HeadStart(os.PathLike[str]):
         return stream.result() if stream else None
 
     def _decode(self) -> AudioStream:
+        read_ahead.set(_RANGES)
         stream = AudioStream(self._source, track=self._track, cancelled=self._cancelled)
         try:
             stream.decode_ahead(_MOST_SAMPLES, self._is_wanted)

@@ -12,6 +12,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
 import numpy as np
@@ -26,10 +27,13 @@ _Result = TypeVar("_Result")
 RANGE_SECONDS = 32
 READ_AHEAD = 16  # the most ranges of one recording that are being decoded, or resampled, at once
 _RANGES_A_THREAD = 1.5  # under way at once, so that a thread that ends one finds another
-_SLOW_START_GROWTH = 3  # more ranges under way for each that has been taken
+_SLOW_START_GROWTH = 8  # more ranges under way for each that has been taken
 # Read before a range and thrown away: a codec's state and the resampler's filter both need a
 # run-up. Whole seconds fall on a sample at any rate.
 _LEAD_SECONDS = 1
+
+# A thread that is in no hurry for its samples may lower it.
+read_ahead = ContextVar("read_ahead", default=READ_AHEAD)
 
 
 def decode_ranges(read: Callable[[int, int], np.ndarray], n_frames: int, rate: int) -> Blocks:
@@ -122,7 +126,8 @@ class _SharedPool:
 
     def fair_share(self) -> int:
         """Ranges that a recording may have under way. With more, it would hold up the others."""
-        return min(max(2, int(_RANGES_A_THREAD * self._n_threads / self._n_users)), READ_AHEAD)
+        share = int(_RANGES_A_THREAD * self._n_threads / self._n_users)
+        return min(max(2, share), read_ahead.get())
 
     @contextmanager
     def borrow(self) -> Iterator[ThreadPoolExecutor]:
