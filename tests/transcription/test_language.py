@@ -122,6 +122,16 @@ def test_a_language_that_is_always_a_rival_costs_no_encoding(engine):
     assert not (transcript.notes or transcript.warnings)
 
 
+@pytest.mark.parametrize(("utterances", "n_windows"), [([1], 1), ([1, 4], 4)])
+def test_a_trace_is_followed_up_only_where_there_is_a_pause(
+    engine, monkeypatch, utterances, n_windows
+):
+    monkeypatch.setattr(thresholds, "LEAST_SPEECH", 1)
+    monkeypatch.setattr(thresholds, "UTTERANCE_PAUSE", 0.8)
+    transcript = engine.transcribe(join(*(join(number, silence(1)) for number in utterances)))
+    assert len(engine.windows) == n_windows and transcript.text.startswith(" en")
+
+
 def test_a_given_language_is_never_questioned(engine):
     engine.detect = None
     assert " de" not in engine.transcribe(german(1, 4), language="en").text

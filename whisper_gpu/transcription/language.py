@@ -95,7 +95,7 @@ async def find_stretches(
     engine: Engine, excerpt: Excerpt, options: Options, priority: int = URGENT
 ) -> list[Stretch]:
     """Detect the language of each utterance, and join the neighbours that share one."""
-    bounds = _utterance_bounds(excerpt)
+    bounds = utterance_bounds(excerpt)
     utterances = [excerpt[first:stop] for first, stop in pairwise(bounds)]
     detections = await detect_each(engine, utterances, options, priority)
     languages = smooth_languages(detections, [each.speech_seconds() for each in utterances])
@@ -136,7 +136,7 @@ def smooth_languages(detections: Sequence[Probabilities], seconds: Sequence[floa
     return [codes[index] for index in reversed(path)]
 
 
-def _utterance_bounds(excerpt: Excerpt) -> list[int]:
+def utterance_bounds(excerpt: Excerpt) -> list[int]:
     """The chunks between utterances. The longest pauses are taken first."""
     pauses = [(stop - start, (start + stop) // 2) for start, stop in runs(~excerpt.speaking)]
     bounds = [0, len(excerpt)]

@@ -80,10 +80,14 @@ class LanguageWatch:
         self, excerpt: Excerpt, detection: languages.Probabilities, needed: float
     ) -> bool:
         """Only a window with the `needed` seconds of speech can be in doubt."""
-        return excerpt.speech_seconds() >= needed and any(
+        has_trace = excerpt.speech_seconds() >= needed and any(
             p >= thresholds.TRACE and code != self._language and p >= self._doubted_from(code)
             for code, p in detection.items()
         )
+        if has_trace and languages.likeliest(detection) == self._language:
+            # A single utterance would only be given the same detection again.
+            return len(languages.utterance_bounds(excerpt)) > 2
+        return has_trace
 
     def _doubted_from(self, code: str) -> float:
         """The probability for another language that puts a window in doubt, if it is a trace."""
