@@ -1,10 +1,8 @@
 """Picks the subcommand, and turns its failures into one line and an exit status."""
 
-import atexit
 import os
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from importlib import import_module
 
 from whisper_gpu_cli import interrupts
@@ -19,27 +17,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     for stream in ("stdin", "stdout", "stderr"):
         if getattr(sys, stream) is None:  # closed, as by `>&-`: a file would take its descriptor
             setattr(sys, stream, open(os.devnull, "r+"))  # noqa: SIM115
-    status: int | None = None
-    if argv is None:  # the first to be registered is the last to run
-        atexit.register(lambda: None if status is None else _skip_teardown(status))
     with Console() as console:
         try:
-            status = _run(words, console, owns_process=argv is None)
+            return _run(words, console, owns_process=argv is None)
         except KeyboardInterrupt:
             console.note(interrupts.MESSAGE)
-            status = INTERRUPTED
+            return INTERRUPTED
         except Exception as error:
             console.error(error)
-            status = COULD_NOT_START
-    return status
-
-
-def _skip_teardown(status: int) -> None:
-    """Python would take a quarter of a second to free torch's modules, one object at a time."""
-    with suppress(OSError, ValueError):  # Python's own exit then reports the lost output
-        sys.stdout.flush()
-        sys.stderr.flush()
-        os._exit(status)
+            return COULD_NOT_START
 
 
 def _run(words: list[str], console: Console, owns_process: bool) -> int:
