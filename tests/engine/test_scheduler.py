@@ -199,3 +199,17 @@ def test_callers_pause_for_a_clip_unless_it_needs_their_room():
     assert scheduler.admit_slots() == [clip] and scheduler.pauses_callers
     scheduler.count_steps(MOST_CREDIT)
     assert not scheduler.pauses_callers
+
+
+@pytest.mark.parametrize(("n_clips", "waits_again"), [(1, False), (0, True)])
+def test_credit_is_renewed_only_once_the_clips_have_left(n_clips, waits_again):
+    scheduler, first = Scheduler(budget(max_windows=2)), slot(lane=Lane.LONG)
+    scheduler.n_clips = 1
+    scheduler.queue_slot(first)
+    scheduler.count_steps(MOST_CREDIT)
+    assert scheduler.admit_slots() == [first]
+    scheduler.n_clips = n_clips
+    scheduler.release_slot(first)
+    scheduler.n_clips = 1
+    scheduler.queue_slot(slot(lane=Lane.LONG))
+    assert scheduler.is_giving_way == waits_again

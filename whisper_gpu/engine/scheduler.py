@@ -153,7 +153,8 @@ class Scheduler:
         elif slot in self._waiting_slots:
             self._waiting_slots.remove(slot)
         self._pressing.discard(slot)
-        if not self._has_others():
+        # Not under a clip, or a recording that is read slowly would wait anew for each window.
+        if not (self._has_others() or self.n_clips or self._pressing):
             self._credit = MOST_CREDIT
         if not (self._slots or self._waiting_slots):
             self._searches_done = 0
