@@ -1,4 +1,6 @@
+import gc
 import threading
+import weakref
 from concurrent.futures import wait
 
 import pytest
@@ -43,6 +45,20 @@ def test_a_failed_read_fails_only_its_own_recording(busy):
     failing, sound = (threads.submit(reading(turn, lambda n: 1 / n)) for turn in (0, 2))
     released.set()
     assert isinstance(failing.exception(), ZeroDivisionError) and sound.result() == 0.5
+
+
+def test_a_failed_read_goes_without_the_cycle_collector(busy):
+    threads, released = busy
+    read, gone = reading(0, lambda n: 1 / n), threading.Event()
+    weakref.finalize(read, gone.set)
+    gc.disable()
+    try:
+        threads.submit(read)
+        del read
+        released.set()
+        assert gone.wait(10)
+    finally:
+        gc.enable()
 
 
 def test_closing_cancels_the_reads_that_wait(busy):

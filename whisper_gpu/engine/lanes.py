@@ -77,6 +77,7 @@ class LaneThreads(ThreadPoolExecutor):
                 future.set_result(read())
         except BaseException as error:
             future.set_exception(error)
+            del future, read  # the error holds this frame, and that cycle would keep the audio
         finally:
             if has_turn:
                 self._reading.release()
