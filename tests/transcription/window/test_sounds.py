@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -57,6 +59,13 @@ def test_a_model_with_one_language_is_judged_by_its_first_token(tiny_checkpoint,
     doubt(monkeypatch, 0.9, 0.05, language=1.0)
     monkeypatch.setattr(tiny_checkpoint.tokenizer, "is_multilingual", False)
     engine = ScriptedEngine(tiny_checkpoint, lambda window, _: window.says(0, " Thank you.", 1))
+    assert engine.transcribe(clip(1)[:16000]).text == ""
+
+
+def test_so_is_a_distilled_model(tiny_checkpoint, monkeypatch):
+    doubt(monkeypatch, 0.9, 0.05, language=1.0)
+    engine = ScriptedEngine(tiny_checkpoint, lambda window, _: window.says(0, " Thank you.", 1))
+    engine.config = replace(engine.config, n_text_layer=2, alignment_heads=((1, 0),))
     assert engine.transcribe(clip(1)[:16000]).text == ""
 
 

@@ -17,6 +17,7 @@ from .faults import REPEATS, Attempt
 
 # Where no spaces part the words, one is taken to have two Chinese characters or five letters.
 _WORD = regex.compile(rf"\p{{Han}}{{1,2}}|(?:(?=\w){UNSPACED.pattern}){{1,5}}|\w+")
+_DISTILLED_LAYERS = 2  # in the decoder; every one of OpenAI's models has more
 
 
 async def is_invented(decoder: WindowDecoder, excerpt: Excerpt, attempt: Attempt) -> bool:
@@ -32,6 +33,7 @@ async def is_invented(decoder: WindowDecoder, excerpt: Excerpt, attempt: Attempt
     alignment = await decoder.window.align(start, attempt.text[:1], excerpt.n_frames)
     if alignment.probabilities[0] >= thresholds.GUESSED_TOKEN:
         return False
-    if not tokenizer.is_multilingual:  # it cannot tell languages apart
+    is_distilled = decoder.plan.engine.config.n_text_layer <= _DISTILLED_LAYERS
+    if is_distilled or not tokenizer.is_multilingual:  # it was trained on one language
         return True
     return max((await decoder.window.language_probs()).values()) < thresholds.CLEAR_LANGUAGE
