@@ -28,7 +28,7 @@ STEPS_PER_LOOK = 4  # on a GPU: steps between two copies of the rows to the host
 STEPS_PER_PASS = 8  # likewise, ahead of an encoder pass
 STEPS_PER_WINDOW = 4  # about as many take as long as a window's encoding
 SETTLING_TURNS = 3  # of the event loop: a reply reaches its caller, who makes the next request
-STEPS_PER_ALIGNMENT = 32  # windows end a few at a time, and a pass for each few would cost too much
+STEPS_PER_ALIGNMENT = 96  # on a GPU, where a pass for each few windows would keep Python too busy
 PAUSE = 0.002  # seconds for which the others stand still for a clip, as one step of their credit
 
 R = TypeVar("R", bound=Request)
@@ -221,7 +221,8 @@ class Batcher:
         jobs = _awaited(self._admitted)
         self._admitted = [job for job in jobs if only_pressing and not job.slot.lane.is_pressing]
         jobs = _chosen(jobs, only_pressing)
-        if _chosen(self._running, only_pressing) and self._steps_unaligned < STEPS_PER_ALIGNMENT:
+        is_early = self._runner.runs_ahead and self._steps_unaligned < STEPS_PER_ALIGNMENT
+        if is_early and _chosen(self._running, only_pressing):
             self._admitted += [job for job in jobs if isinstance(job, Align)]
             jobs = [job for job in jobs if not isinstance(job, Align)]
         else:
